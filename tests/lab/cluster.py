@@ -1,0 +1,196 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What a scenario can do with replicating nodes, on DRBD or on the stand-in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+from .guest import Guest
+from .modules import Build
+from .node import Node, Rack, each, parse_fields
+
+PORT = 7789
+
+
+class Cluster(ABC):
+    """Nodes that each run one of the transports `rust`, `c` or `tcp`. The first one writes."""
+
+    def __init__(self, rack: Rack, build: Build, transports: Sequence[str], parameters: str = "") -> None:
+        self.rack = rack
+        self.links = rack.links
+        self.build = build
+        self.nodes = rack.nodes(len(transports))
+        self.a, self.b = self.nodes[:2]
+        self.slowness = rack.kernel.slowness
+        self.parameters = parameters
+        each(self.nodes, lambda node: self.load(node, transports[node.index]))
+
+    def load(self, node: Node, transport: str) -> None:
+        node.load(transport, self.build, self.parameters if transport == "rust" else "")
+
+    @abstractmethod
+    def configure(self, *, links: int = 1) -> None:
+        """Sets up every node, with a path on each of the first `links`, but connects none."""
+
+    @abstractmethod
+    def connect(self, node: Node) -> None: ...
+
+    @abstractmethod
+    def disconnect(self, node: Node, *, force: bool = False) -> None: ...
+
+    @abstractmethod
+    def change_path(self, node: Node, verb: str, link: int) -> None:
+        """Does `add` or `del` for the path on a link."""
+
+    @abstractmethod
+    def down(self, node: Node) -> None:
+        """Takes down whatever is configured on a node."""
+
+    @abstractmethod
+    def is_connected(self, node: Node) -> bool: ...
+
+    @abstractmethod
+    def paths_up(self, node: Node) -> int:
+        """How many paths the host believes to be established."""
+
+    @abstractmethod
+    def connects(self, node: Node) -> int:
+        """How often the host has seen the connection come up."""
+
+    @abstractmethod
+    def start_writing(self) -> Callable[[], None]:
+        """Starts checked writes, and returns a function that ends them."""
+
+    @abstractmethod
+    def replicated(self) -> int:
+        """A number that grows as writes reach the second node."""
+
+    @abstractmethod
+    def settle(self) -> None:
+        """Waits until all nodes are connected and have all writes."""
+
+    @abstractmethod
+    def check_data(self) -> None:
+        """Fails if replicas that should be equal are not."""
+
+    def up(self, *, links: int = 1) -> None:
+        self.configure(links=links)
+        self.join(links)
+
+    def join(self, links: int = 1) -> None:
+        each(self.nodes, self.connect)
+        self.wait_connected()
+        self.wait_paths(links)
+
+    def wait_connected(self, timeout: float = 40) -> None:
+        for node in self.nodes:
+            self.wait_state(node, connected=True, timeout=timeout)
+
+    def wait_state(self, node: Node, *, connected: bool, timeout: float = 40) -> float:
+        what = "a connection" if connected else "the connection to drop"
+        return node.wait_for(what, lambda: self.is_connected(node) == connected, timeout)
+
+    def wait_paths(self, count: int, timeout: float = 30) -> None:
+        wanted = count * (len(self.nodes) - 1)
+        ours = [node for node in self.nodes if node.runs == "rust"]
+        self.a.wait_for(f"{count} paths", lambda: all(self.paths_up(n) == wanted for n in ours), timeout)
+
+    def wait_progress(self, timeout: float = 30) -> None:
+        """Waits until more writes have been replicated."""
+        start = self.replicated()
+        self.a.wait_for("writes to advance", lambda: self.replicated() > start, timeout)
+
+    def write(self) -> None:
+        """Replicates some checked writes."""
+        stop = self.start_writing()
+        self.wait_progress()
+        stop()
+        self.settle()
+
+    def check_clean(self) -> None:
+        """Takes everything down, and fails unless the nodes are as they were before."""
+        for link in self.links:
+            link.mend()
+        nodes = [node for node in self.nodes if node.alive]
+        self.check_data()
+        each(nodes, self.down)
+        each(nodes, self._finish)
+
+    @staticmethod
+    def _finish(node: Node) -> None:
+        if node.runs == "rust":
+            node.check_released()
+        if node.runs == "c":
+            # The C transport is judged only by its data. It may take a while to let go.
+            node.wait_for("the C transport's release", lambda: _is_unused(node), 20)
+            node.unload()
+            node.run("dmesg --clear")
+        node.unload()
+        node.check_log()
+
+
+def _is_unused(guest: Guest) -> bool:
+    return guest.run("cat /sys/module/drbd_transport_rdma/refcnt") == "0"
+
+
+class Standin(Cluster):
+    """Two nodes with the stand-in, which checks every write as it arrives."""
+
+    FILE = "/sys/kernel/debug/drbd_standin/connection"
+
+    def _tell(self, node: Node, command: str) -> None:
+        node.run(f"echo {command} >{self.FILE}", timeout=10)
+
+    def _state(self, node: Node) -> dict[str, str]:
+        return parse_fields(node.run(f"cat {self.FILE}"))
+
+    def configure(self, *, links: int = 1) -> None:
+        for node in self.nodes:
+            self._tell(node, f"new {self.slowness}")
+            for link in range(links):
+                self.change_path(node, "add", link)
+
+    def connect(self, node: Node) -> None:
+        self._tell(node, "connect")
+
+    def disconnect(self, node: Node, *, force: bool = False) -> None:
+        self._tell(node, "disconnect")
+        self.wait_state(node, connected=False)
+
+    def change_path(self, node: Node, verb: str, link: int) -> None:
+        peer = self.nodes[1 - node.index]
+        self._tell(node, f"{verb}-path {node.ip(link)}:{PORT} {peer.ip(link)}:{PORT}")
+
+    def down(self, node: Node) -> None:
+        self._tell(node, "down")
+
+    def is_connected(self, node: Node) -> bool:
+        return self._state(node).get("phase") == "Connected"
+
+    def paths_up(self, node: Node) -> int:
+        return int(self._state(node)["paths_up"])
+
+    def connects(self, node: Node) -> int:
+        return int(self._state(node)["connects"])
+
+    def start_writing(self) -> Callable[[], None]:
+        job = self.a.start(
+            f"""while [ ! -e $STOP ]; do
+                if grep -q '^pending: .\\?.$' {self.FILE}; then echo write 100 >{self.FILE}; fi
+                sleep 0.1
+            done"""
+        )
+
+        def stop() -> None:
+            job.stop()
+
+        return stop
+
+    def replicated(self) -> int:
+        return int(self._state(self.b)["verified"])
+
+    def settle(self) -> None:
+        self.wait_connected()
+        self.a.wait_for("all writes", lambda: self._state(self.a)["pending"] == "0", 60)
+
+    def check_data(self) -> None:
+        """A write with a wrong checksum is an assertion in the log."""

@@ -1,0 +1,208 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A cluster on real DRBD, driven by drbdadm."""
+
+import itertools
+import json
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from . import LabError
+from .cluster import PORT, Cluster
+from .node import Node, each, parse_fields
+
+DEVICE = "/dev/drbd0"
+
+FIO = "fio --name=job --direct=1 --ioengine=libaio --eta=never"
+CHECKED = "--verify=crc32c --verify_fatal=1 --verify_state_save=0"
+
+
+class Drbd(Cluster):
+    """Resources r0, r1 and so on, on RAM disks. Metadata is external, so that disks can be compared."""
+
+    configured = False
+
+    def configure(
+        self,
+        *,
+        links: int = 1,
+        net: Mapping[str, object] | None = None,
+        options: str = "",
+        megabytes: int = 16,
+        resources: int = 1,
+        diskless: Sequence[Node] = (),
+        address: Callable[[Node, Node, int], str] | None = None,
+    ) -> None:
+        """`address` gives, from the first node's point of view, the second's address on a link."""
+        self.configured = True
+        self.path_links = list(range(links))
+        self.options = options
+        self.resources = resources
+        self.diskless = diskless
+        self.address = address or (lambda _, node, link: node.ip(link))
+        self.net: dict[str, object] = {
+            "transport": "tcp" if self.a.runs == "tcp" else "rdma",
+            "verify-alg": "crc32c",
+            "connect-int": 2,
+        }
+        # DRBD's defaults are judged on the stock kernel. The C transport gives a send half of the
+        # ping timeout, which is too little for an emulated link.
+        if self.slowness > 1:
+            self.net |= {"timeout": min(600, 60 * self.slowness), "ping-timeout": 5 * self.slowness}
+        if any(node.runs == "c" for node in self.nodes):
+            self.net["ping-timeout"] = max(30, 5 * self.slowness)
+        self.net |= net or {}
+        self.megabytes = megabytes
+        each(self.nodes, self.create)
+
+    def create(self, node: Node) -> None:
+        """Gives a node empty disks, and everything but a connection."""
+        self.write_config(node)
+        node.run(
+            f"""rmmod brd 2>/dev/null || true
+            modprobe brd rd_nr={2 * self.resources} rd_size={self.megabytes * 1024}
+            {"" if node in self.diskless else "drbdadm create-md --force --max-peers=2 all"}
+            drbdadm --dry-run up all | grep -v '^drbdsetup connect' | sh -e""",
+            timeout=30 + 3 * self.resources,
+        )
+
+    def endpoint(self, viewer: Node, node: Node, link: int, resource: int = 0) -> str:
+        address = self.address(viewer, node, link)
+        if re.search(r"\]:|^[\d.]+:", address):
+            return address
+        port = PORT + resource
+        return f"ipv6 [{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+    def write_config(self, viewer: Node) -> None:
+        text = "global { usage-count no; }\n"
+        for resource in range(self.resources):
+            text += f"resource r{resource} {{\n options {{ {self.options} }}\n"
+            text += " disk { c-plan-ahead 0; resync-rate 1G; }\n"
+            text += f" net {{ {' '.join(f'{key} {value};' for key, value in self.net.items())} }}\n"
+            for node in self.nodes:
+                disk = f"disk /dev/ram{2 * resource}; meta-disk /dev/ram{2 * resource + 1};"
+                volume = "disk none;" if node in self.diskless else disk
+                text += f" on {node.name} {{ node-id {node.index}; device minor {resource}; {volume} }}\n"
+            for pair in itertools.combinations(self.nodes, 2):
+                text += " connection {\n"
+                for link in self.path_links:
+                    hosts = (f"host {n.name} address {self.endpoint(viewer, n, link, resource)};" for n in pair)
+                    text += f"  path {{ {' '.join(hosts)} }}\n"
+                text += " }\n"
+            text += "}\n"
+        viewer.run(f"printf %s {shlex.quote(text)} >/etc/drbd.conf")
+
+    def adjust(self, node: Node, net: Mapping[str, object] | None = None) -> None:
+        self.net |= net or {}
+        self.write_config(node)
+        node.run("drbdadm adjust all")
+
+    def up(self, *, links: int = 1, **settings: Any) -> None:
+        """Connects the nodes, declares their empty disks equal, and promotes the first."""
+        self.configure(links=links, **settings)
+        self.join(links)
+        self.promote()
+
+    def join(self, links: int = 1) -> None:
+        super().join(links * self.resources)
+
+    def promote(self) -> None:
+        owner = next(node for node in self.nodes if node not in self.diskless)
+        for resource in range(self.resources):
+            owner.run(f"drbdsetup new-current-uuid {resource} --clear-bitmap")
+        self.settle()
+        self.a.run("drbdadm primary all", timeout=30 + self.resources)
+
+    def connect(self, node: Node) -> None:
+        node.run("drbdadm connect all", timeout=30 + self.resources)
+
+    def disconnect(self, node: Node, *, force: bool = False) -> None:
+        node.run(f"drbdadm disconnect {'--force' * force} all", timeout=10)
+
+    def change_path(self, node: Node, verb: str, link: int) -> None:
+        for peer in self.nodes:
+            if peer is not node:
+                command = "new-path" if verb == "add" else "del-path"
+                node.run(f"drbdsetup {command} r0 {peer.index} {node.ip(link)}:{PORT} {peer.ip(link)}:{PORT}")
+
+    def down(self, node: Node) -> None:
+        if self.configured:
+            node.run("drbdsetup down all", timeout=10 + self.resources)
+
+    def status(self, node: Node) -> list[dict[str, Any]]:
+        resources: list[dict[str, Any]] = json.loads(node.run("drbdsetup status --json --statistics"))
+        return resources
+
+    def _connections(self, node: Node) -> list[dict[str, Any]]:
+        return [connection for resource in self.status(node) for connection in resource["connections"]]
+
+    def states(self, node: Node) -> list[str]:
+        return [connection["connection-state"] for connection in self._connections(node)]
+
+    def is_connected(self, node: Node) -> bool:
+        return set(self.states(node)) == {"Connected"}
+
+    def paths_up(self, node: Node) -> int:
+        return node.run("drbdsetup events2 --now").count("established:yes")
+
+    def connects(self, node: Node) -> int:
+        return node.log().count("conn( Connecting -> Connected )")
+
+    def transport(self, node: Node) -> tuple[dict[str, str], list[dict[str, str]]]:
+        """What our module shows in debugfs about r0's first connection, and about each path."""
+        peer = next(other for other in self.nodes if other is not node)
+        text = node.run(f"cat /sys/kernel/debug/drbd/resources/r0/connections/{peer.name}/transport")
+        connection, *paths = re.split(r"(?m)^(?=path: )", text)
+        return parse_fields(connection), [parse_fields(path) for path in paths]
+
+    def fio(self, job: str, node: Node | None = None, timeout: float = 120) -> dict[str, Any]:
+        output = (node or self.a).run(f"{FIO} --filename={DEVICE} --output-format=json {job}", timeout)
+        result: dict[str, Any] = json.loads(output[output.index("{") :])["jobs"][0]
+        return result
+
+    def start_writing(
+        self, job: str = "--rw=randwrite --bsrange=512-128k --iodepth=16", node: Node | None = None
+    ) -> Callable[[], None]:
+        # fio leaves at its next look for the trigger file.
+        running = (node or self.a).start(
+            f"{FIO} --filename={DEVICE} {job} {CHECKED} --verify_backlog=64 --refill_buffers"
+            " --time_based --runtime=1d --trigger-file=$STOP --aux-path=/tmp"
+        )
+
+        def stop() -> None:
+            running.stop()
+
+        return stop
+
+    def replicated(self) -> int:
+        return sum(int(resource["devices"][0].get("written", 0)) for resource in self.status(self.b))
+
+    def _is_settled(self, node: Node) -> bool:
+        peers = [peer for connection in self._connections(node) for peer in connection["peer_devices"]]
+        return self.is_connected(node) and all(
+            peer["replication-state"] == "Established"
+            and peer["peer-disk-state"] in ("UpToDate", "Diskless")
+            and not (peer["pending"] or peer["unacked"])
+            for peer in peers
+        )
+
+    def settle(self, timeout: float = 90) -> None:
+        for node in self.nodes:
+            node.wait_for("equal disks", lambda: self._is_settled(node), timeout)  # noqa: B023
+
+    def digests(self, node: Node) -> list[str]:
+        disks = " ".join(f"/dev/ram{2 * resource}" for resource in range(self.resources))
+        script = f"for disk in {disks}; do dd if=$disk bs=1M iflag=direct status=none | md5sum; done"
+        return node.run(script, timeout=30 + self.resources).splitlines()
+
+    def check_data(self) -> None:
+        """Compares the disks that the first node calls UpToDate."""
+        if not (self.configured and self.a.alive and (status := self.status(self.a))):
+            return
+        current = [self.a] * (status[0]["devices"][0]["disk-state"] == "UpToDate")
+        for connection in status[0]["connections"]:
+            if connection["peer_devices"][0]["peer-disk-state"] == "UpToDate":
+                current.append(self.nodes[connection["peer-node-id"]])
+        if len(current) > 1 and len(set(map(tuple, each(current, self.digests)))) > 1:
+            raise LabError("replicas that are UpToDate differ")

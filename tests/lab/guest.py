@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A QEMU guest with a shell. Deadlines are kept outside, where a stuck kernel cannot miss them."""
+
+import os
+import re
+import shlex
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from . import LAB, REPO, LabError
+from .kernels import Kernel
+from .root import ROOT
+
+MTU = 9000
+END = re.compile(rb"\n@@end (\d+)\n")
+
+
+class Hung(LabError):
+    """A guest has missed a deadline, or has died."""
+
+
+def in_guest(path: Path) -> str:
+    """Where a guest sees a file of the lab."""
+    return f"/lab/{path.relative_to(LAB)}"
+
+
+def has_kvm() -> bool:
+    """/dev/kvm can be there and still hang a guest, unless the CPU can virtualise."""
+    flags = Path("/proc/cpuinfo").read_text()
+    return bool(re.search(r"\b(vmx|svm)\b", flags)) and os.access("/dev/kvm", os.R_OK | os.W_OK)
+
+
+class Guest:
+    """Starts to boot when it is made. `nics` are MAC addresses, each with its end of a wire."""
+
+    def __init__(
+        self,
+        name: str,
+        kernel: Kernel,
+        nics: Sequence[tuple[str, socket.socket]],
+        console: Path,
+        cpus: int,
+    ) -> None:
+        self.name = name
+        self.kernel = kernel
+        self.console = console
+        self._jobs = 0
+        self._shell, theirs = socket.socketpair()
+        boot = (
+            f"console=ttyS0 loglevel=5 acpi=noirq panic=-1 oops=panic net.ifnames=0 hostname={name}"
+            f" log_buf_len=4M kunit.autorun=0 kunit.timeout=3000 mitigations=off"
+            f" LAB_KERNEL={kernel.name} {kernel.boot_options}"
+        )
+        argv = [
+            *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"),
+            *(("-accel", "kvm", "-cpu", "host") if has_kvm() else ("-accel", "tcg")),
+            *("-m", "2048", "-smp", str(cpus), "-serial", f"file:{console}"),
+            *("-kernel", str(kernel.image), "-initrd", str(kernel.initramfs), "-append", boot),
+            *("-device", "virtio-serial", "-device", "virtserialport,chardev=shell"),
+            *("-chardev", f"socket,id=shell,fd={theirs.fileno()}"),
+        ]
+        for tag, folder in (("root", ROOT), ("lab", LAB), ("src", REPO)):
+            options = "security_model=none,readonly=on,multidevs=remap"
+            argv += ["-virtfs", f"local,path={folder},mount_tag={tag},{options}"]
+        for index, (mac, wire) in enumerate(nics):
+            argv += ["-netdev", f"dgram,id=n{index},local.type=fd,local.str={wire.fileno()}"]
+            # With mergeable buffers, rxe frees a failed queue pair's packets in a way that warns.
+            options = f"mac={mac},mrg_rxbuf=off,host_mtu={MTU},romfile="
+            argv += ["-device", f"virtio-net-pci,netdev=n{index},{options}"]
+        handed_over = [theirs, *(wire for _, wire in nics)]
+        with console.with_suffix(".qemu").open("w") as log:
+            self._qemu = subprocess.Popen(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[end.fileno() for end in handed_over],
+            )
+        for end in handed_over:
+            end.close()
+
+    def kill(self) -> None:
+        self._qemu.kill()
+        self._qemu.wait()
+        self._shell.close()
+
+    @property
+    def alive(self) -> bool:
+        return self._qemu.poll() is None
+
+    def attempt(self, command: str, timeout: float = 30) -> tuple[int, str]:
+        """Runs a shell command, and returns its status and output.
+
+        Timeouts are seconds on the stock kernel. A guest that misses one is killed.
+        """
+        line = f"(set -e; eval {shlex.quote(command)}) </dev/null; printf '\\n@@end %d\\n' $?\n"
+        deadline = time.monotonic() + timeout * self.kernel.slowness
+        output = b""
+        try:
+            self._shell.sendall(line.encode())
+            while not (end := END.search(output, max(0, len(output) - 32))):
+                self._shell.settimeout(max(0.01, deadline - time.monotonic()))
+                output += self._shell.recv(1 << 16) or self._died()
+        except OSError as error:
+            self.kill()
+            raise Hung(
+                f"{self.name}: {command}: {error}\n{output.decode(errors='replace')}\n"
+                f"its console is {self.console}"
+            ) from None
+        return int(end[1]), output[: end.start()].decode(errors="replace").strip()
+
+    @staticmethod
+    def _died() -> bytes:
+        raise ConnectionError("the guest has died")
+
+    def run(self, command: str, timeout: float = 30) -> str:
+        """Runs a shell command that must succeed, and returns its output."""
+        status, output = self.attempt(command, timeout)
+        if status:
+            raise LabError(f"{self.name}: {command}: exit status {status}\n{output}")
+        return output
+
+    def start(self, command: str) -> "Job":
+        """Starts a shell command in the background."""
+        self._jobs += 1
+        return Job(self, command, f"/tmp/job{self._jobs}")
+
+    def wait_for(self, what: str, condition: Callable[[], object], timeout: float = 30) -> float:
+        """Waits until `condition` holds, and returns how long that took."""
+        start = time.monotonic()
+        while not condition():
+            if time.monotonic() - start > timeout * self.kernel.slowness:
+                raise LabError(f"{self.name}: waited in vain for {what}")
+            time.sleep(0.05 * self.kernel.slowness)
+        return time.monotonic() - start
+
+
+class Job:
+    """A command that runs in a guest's background. It can see if `$STOP` exists."""
+
+    def __init__(self, guest: Guest, command: str, files: str) -> None:
+        self._guest = guest
+        self._command = command
+        self._files = files
+        script = f"STOP={files}.stop sh -ec {shlex.quote(command)}; echo $? >{files}.status"
+        guest.run(f"sh -c {shlex.quote(script)} >{files}.out 2>&1 &")
+
+    def done(self) -> bool:
+        return self._guest.attempt(f"test -s {self._files}.status")[0] == 0
+
+    def wait(self, timeout: float = 60) -> str:
+        """Waits for the command, which must succeed, and returns its output."""
+        self._guest.wait_for(self._command, self.done, timeout)
+        status, _, output = self._guest.run(f"cat {self._files}.status {self._files}.out").partition("\n")
+        if int(status):
+            raise LabError(f"{self._guest.name}: {self._command}: exit status {status}\n{output}")
+        return output
+
+    def stop(self, timeout: float = 60) -> str:
+        self._guest.run(f": >{self._files}.stop")
+        return self.wait(timeout)

@@ -1,0 +1,23 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Process 1 of a guest. It mounts the usual file systems and serves a shell to the host.
+set -e
+export PATH=/usr/sbin:/usr/bin
+mkdir -p /dev /usr/lib/modules
+mount -t devtmpfs dev /dev
+mount -t proc proc /proc
+mount -t sysfs sys /sys
+mount -t debugfs debug /sys/kernel/debug
+mount -t tmpfs tmp /tmp
+mount -t tmpfs run /run
+mkdir -p /dev/shm /run/lock
+ln -s /proc/self/fd /dev/fd
+
+# The kernel passes the options that it does not know as variables.
+ln -s "/lab/kernels/${LAB_KERNEL:?}/guest/lib/modules/"* /usr/lib/modules/
+
+until set -- /dev/vport*; [ -e "$1" ]; do
+	sleep 0.05
+done
+exec sh <>"$1" >&0 2>&0

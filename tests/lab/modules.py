@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The modules that guests load: ours, built here, and DRBD's, which the user may have supplied."""
+
+import gzip
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import LAB, REPO, root
+from .kernels import JOBS, Kernel
+from .steps import Step
+
+NAME = "drbd_transport_rdma"
+
+
+class NoDrbd(Exception):
+    """There is no usable DRBD 9 for a kernel. The message says why."""
+
+
+def find_drbd(kernel: Kernel) -> Path:
+    """The folder with the drbd.ko that was built for this kernel."""
+    tree = LAB / "drbd" / kernel.name
+    built = sorted({path.parent.resolve() for path in tree.glob("**/drbd.ko")})
+    if not built:
+        raise NoDrbd(f"no DRBD 9 built in $LAB/drbd/{kernel.name}")
+
+    def options(text: str) -> list[str]:
+        return re.findall(r"(?m)^CONFIG_.*", text)
+
+    wanted = options((kernel.build / ".config").read_text())
+    for folder in built:
+        saved = folder / ".kernel.config.gz"
+        same_release = f"vermagic={kernel.modules.name} ".encode() in (folder / "drbd.ko").read_bytes()
+        if same_release and saved.exists() and options(gzip.open(saved, "rt").read()) == wanted:
+            return folder
+    raise NoDrbd(f"the DRBD 9 in $LAB/drbd/{kernel.name} is stale: it is for another kernel build")
+
+
+def has_drbd(kernel: Kernel) -> bool:
+    try:
+        find_drbd(kernel)
+    except NoDrbd:
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class Build:
+    """One way to build the module."""
+
+    kernel: Kernel
+    standin: bool
+    testing: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.kernel.name + "-standin" * self.standin + "-test" * self.testing
+
+    @property
+    def folder(self) -> Path:
+        return LAB / "modules" / self.name
+
+    @property
+    def module(self) -> Path:
+        return self.folder / f"{NAME}.ko"
+
+    def command(self, source: Path = REPO, folder: Path | None = None) -> list[str | Path]:
+        host = "STANDIN=1" if self.standin else f"DRBD={LAB}/drbd/{self.kernel.name}"
+        return [
+            *("make", "-C", source, JOBS, f"KDIR={self.kernel.build}"),
+            *(f"OUT={folder or self.folder}", host, *self.kernel.make_flags),
+            *(["TESTING=1"] if self.testing else []),
+        ]
+
+    def make(self) -> None:
+        step = Step(f"module-{self.name}", f"building the module ({self.name})")
+        step.run(root.inside(*self.command()))

@@ -1,0 +1,191 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Guests on soft-RoCE, with a transport module to load, and a kernel log to answer for."""
+
+import re
+import socket
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from . import LabError
+from .guest import MTU, Guest, in_guest
+from .kernels import Kernel
+from .modules import NAME, Build, find_drbd
+from .network import Switch, wire
+
+NAMES = ("alfa", "bravo", "charlie")
+SUBNETS = ("192.0.2", "198.51.100")
+
+TROUBLE = re.compile(
+    r"Oops|BUG[: ]|WARNING:|Call Trace|KASAN|possible .*(deadlock|locking)|blocked for more than"
+    r"|soft lockup|rcu.* stall|ASSERTION|in_use = -?\d+, expected 0|kmemleak: \d+ new"
+)
+
+
+def parse_fields(text: str) -> dict[str, str]:
+    return dict(re.findall(r"(?m)^(\w+): (.*)$", text))
+
+
+def each[N, T](nodes: Iterable[N], work: Callable[[N], T]) -> list[T]:
+    """Does `work` on all nodes at once."""
+    with ThreadPoolExecutor(len(NAMES)) as pool:
+        return list(pool.map(work, nodes))
+
+
+class Node(Guest):
+    """A guest with an rxe device on each link. `runs` names its transport: rust, c, tcp or none."""
+
+    def __init__(self, index: int, kernel: Kernel, ends: list[socket.socket], logs: Path, cpus: int) -> None:
+        self.index = index
+        self.runs = ""
+        self._host = ""
+        nics = [(self.mac(index, link), end) for link, end in enumerate(ends)]
+        super().__init__(NAMES[index], kernel, nics, logs / f"{NAMES[index]}.console", cpus)
+
+    @staticmethod
+    def mac(index: int, link: int) -> str:
+        return f"52:54:00:00:{link:02x}:{index + 1:02x}"
+
+    def ip(self, link: int = 0) -> str:
+        return f"{SUBNETS[link]}.{self.index + 1}"
+
+    def ip6(self, link: int = 0) -> str:
+        return f"2001:db8:{link}::{self.index + 1}"
+
+    def set_up(self) -> None:
+        script = ["modprobe -a virtio_net rdma_rxe rdma_cm", "ip link set lo up"]
+        for link in range(len(SUBNETS)):
+            script += [
+                f"echo 0 >/proc/sys/net/ipv6/conf/eth{link}/accept_dad",
+                f"ip link set eth{link} mtu {MTU} up",
+                f"ip address add {self.ip(link)}/24 dev eth{link}",
+                f"ip address add {self.ip6(link)}/64 dev eth{link}",
+                f"rdma link add rxe{link} type rxe netdev eth{link}",
+            ]
+        self.run("\n".join(script), timeout=30)
+        self.check_log()
+
+    def add_device(self, link: int = 0) -> None:
+        self.run(f"rdma link add rxe{link} type rxe netdev eth{link}")
+
+    def delete_device(self, link: int = 0) -> None:
+        self.run(f"rdma link delete rxe{link}", timeout=5)
+
+    def load_host(self, build: Build) -> None:
+        """Loads DRBD or the stand-in, whichever `build` is for."""
+        if build.standin:
+            name, file = "drbd_standin", build.folder / "drbd_standin.ko"
+        else:
+            name, file = "drbd", find_drbd(self.kernel) / "drbd.ko"
+        if self._host != name:
+            unload = f"rmmod {self._host};" if self._host else "modprobe -qa lru_cache tls || true;"
+            self.run(f"{unload} insmod {in_guest(file)}")
+            self._host = name
+
+    def load(self, which: str, build: Build, parameters: str = "") -> None:
+        """Loads a transport by its path, because ours and DRBD's have the same name."""
+        self.load_host(build)
+        if which == "rust":
+            file = build.module
+        else:
+            file = find_drbd(self.kernel) / ("drbd_transport_tcp.ko" if which == "tcp" else f"{NAME}.ko")
+        version = self.run(f"insmod {in_guest(file)} {parameters}; cat /sys/module/{file.stem}/version")
+        if version.startswith("rust-") != (which == "rust"):
+            raise LabError(f"{self.name}: wanted the {which} transport, but runs {version}")
+        self.runs = which
+
+    def unload(self) -> None:
+        if self.runs:
+            self.run(f"rmmod {'drbd_transport_tcp' if self.runs == 'tcp' else NAME}", timeout=10)
+        self.runs = ""
+
+    def census(self) -> dict[str, int]:
+        """What our module has alive."""
+        fields = parse_fields(self.run(f"cat /sys/kernel/debug/{NAME}/state"))
+        return {key: int(value) for key, value in fields.items() if value.isdigit()}
+
+    def inject(self, site: str, nth: int) -> None:
+        """Has the test build fail the nth step of this kind from now."""
+        self.run(f"echo {site} {nth} >/sys/kernel/debug/{NAME}/inject")
+
+    def log(self) -> str:
+        """The kernel log since the last check."""
+        return self.run("dmesg")
+
+    def messages(self) -> list[str]:
+        """What our module has logged since the last check."""
+        return re.findall(rf"(?m)\] {NAME}: (.*)$", self.log())
+
+    def wait_for_message(self, pattern: str, timeout: float = 20) -> str:
+        def matching() -> list[str]:
+            return [line for line in self.messages() if re.search(pattern, line)]
+
+        self.wait_for(f"a message like '{pattern}'", matching, timeout)
+        return matching()[0]
+
+    def check_log(self) -> None:
+        """Fails if the kernel has complained, or has turned lockdep off. Clears the log."""
+        if self.kernel.name == "kasan":
+            self.run("echo scan >/sys/kernel/debug/kmemleak; cat /sys/kernel/debug/kmemleak >/dev/kmsg || :")
+        log = self.run("grep -s debug_locks: /proc/lockdep_stats || true; dmesg --read-clear")
+        with self.console.with_suffix(".log").open("a") as file:
+            print(log, file=file)
+        if found := TROUBLE.search(log) or re.search(r"debug_locks: +0", log):
+            start = log.rfind("\n", 0, found.start()) + 1
+            raise LabError(f"{self.name}: the kernel log is not clean:\n{log[start : start + 6000]}")
+
+    def check_released(self) -> None:
+        """Fails unless our module, with nothing configured, holds nothing."""
+        self.wait_for(f"{NAME} to release everything", lambda: not any(self.census().values()), 5)
+        held = self.run("for kind in cm_id qp cq pd; do rdma resource show $kind; done")
+        if "drbd" in held:
+            raise LabError(f"{self.name}: RDMA resources are left:\n{held}")
+        if (users := self.run(f"cat /sys/module/{NAME}/refcnt")) != "0":
+            raise LabError(f"{self.name}: {NAME} still has {users} users")
+
+
+class Rack:
+    """Up to three nodes on two links. Use it as a context manager.
+
+    With `direct`, two nodes are wired to each other without switches, which is faster.
+    """
+
+    def __init__(self, kernel: Kernel, logs: Path, cpus: int = 1, direct: bool = False) -> None:
+        self.kernel = kernel
+        self.logs = logs
+        self.links = [Switch() for _ in SUBNETS]
+        self._cpus = cpus
+        self._wires = [wire() for _ in SUBNETS] if direct else []
+        self._nodes: dict[int, Node] = {}
+        logs.mkdir(parents=True, exist_ok=True)
+        for old in logs.glob("*.log"):
+            old.unlink()
+
+    def __enter__(self) -> "Rack":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def nodes(self, count: int) -> list[Node]:
+        """The first `count` nodes. Those that are not running are booted."""
+        dead = [i for i in range(count) if i not in self._nodes or not self._nodes[i].alive]
+        for index in dead:
+            ends = [pair[index] for pair in self._wires] or [
+                switch.plug(Node.mac(index, link)) for link, switch in enumerate(self.links)
+            ]
+            self._nodes[index] = Node(index, self.kernel, ends, self.logs, self._cpus)
+        each([self._nodes[index] for index in dead], Node.set_up)
+        return [self._nodes[index] for index in range(count)]
+
+    def stall(self, seconds: float, link: int = 0) -> None:
+        self.links[link].cut = True
+        time.sleep(seconds)
+        self.links[link].cut = False
+
+    def close(self) -> None:
+        for node in self._nodes.values():
+            node.kill()
+        for switch in self.links:
+            switch.close()
