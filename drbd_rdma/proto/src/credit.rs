@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! The credits of one lane, in both directions.
+
+use crate::{Grant, PerStream, Stream, Violation};
+
+/// Payload needs this many credits, because a stream's last one is kept for a grant.
+pub(crate) const NEEDED: u32 = 2;
+
+/// Far more than the C transport's largest window, which is 32768.
+const IMPOSSIBLE: u32 = 1 << 20;
+
+/// What each side may send on a new lane: one grant.
+const INITIAL: PerStream<u32> = PerStream::new(0, 1);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Credits {
+    /// What we may send.
+    pub(crate) ours: PerStream<u32>,
+    /// What we have allowed the peer to send, and not yet seen.
+    pub(crate) theirs: PerStream<u32>,
+    /// Empty buffers of which the peer has not been told.
+    unannounced: PerStream<u32>,
+}
+
+impl Credits {
+    pub(crate) fn new(window: PerStream<u32>) -> Self {
+        Self {
+            ours: INITIAL,
+            theirs: INITIAL,
+            unannounced: PerStream::new(window.data, window.control - INITIAL.control),
+        }
+    }
+
+    pub(crate) fn can_send(&self, stream: Stream) -> bool {
+        self.ours[stream] >= NEEDED
+    }
+
+    /// Pays for a message, if [`Self::can_send`].
+    pub(crate) fn spend(&mut self, stream: Stream) {
+        self.ours[stream] -= 1;
+    }
+
+    /// The peer has given us `credits`.
+    pub(crate) fn add(&mut self, credits: PerStream<u32>) -> Result<(), Violation> {
+        for stream in Stream::BOTH {
+            let sum = self.ours[stream].saturating_add(credits[stream]);
+            if sum >= IMPOSSIBLE {
+                return Err(Violation::CreditOverflow);
+            }
+            self.ours[stream] = sum;
+        }
+        Ok(())
+    }
+
+    /// A message of the peer has filled a buffer.
+    pub(crate) fn fill(&mut self, stream: Stream) -> Result<(), Violation> {
+        self.theirs[stream] = self.theirs[stream]
+            .checked_sub(1)
+            .ok_or(Violation::NoCredit)?;
+        Ok(())
+    }
+
+    /// A filled buffer is empty again.
+    pub(crate) fn empty(&mut self, stream: Stream) {
+        self.unannounced[stream] += 1;
+    }
+
+    /// Announces all empty buffers.
+    pub(crate) fn announce(&mut self) -> PerStream<u32> {
+        let credits = core::mem::take(&mut self.unannounced);
+        for stream in Stream::BOTH {
+            self.theirs[stream] += credits[stream];
+        }
+        credits
+    }
+
+    /// Makes a credit message, if one is worth sending and can be paid for.
+    pub(crate) fn grant(&mut self, window: PerStream<u32>) -> Option<Grant> {
+        let due = |stream| {
+            let (theirs, unannounced) = (self.theirs[stream], self.unannounced[stream]);
+            // A batch is never one credit, or each grant would call for another in return.
+            let batch = (window[stream] / 3).max(2);
+            unannounced >= batch || (theirs < NEEDED && theirs + unannounced >= NEEDED)
+        };
+        if !Stream::BOTH.into_iter().any(due) {
+            return None;
+        }
+        // Prefer a stream that can still carry payload afterwards, and data to control: the C
+        // transport is slow to return a control credit that went on a grant.
+        let richer_than = |n| Stream::BOTH.into_iter().find(|&s| self.ours[s] > n);
+        let payer = richer_than(NEEDED).or_else(|| richer_than(0))?;
+        self.spend(payer);
+        Some(Grant {
+            credits: self.announce(),
+            payer,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const WINDOW: PerStream<u32> = PerStream::new(12, 6);
+
+    /// A lane on which both sides have made their first grant.
+    fn open(ours: PerStream<u32>) -> Credits {
+        let mut credits = Credits::new(WINDOW);
+        credits.grant(WINDOW);
+        credits.add(ours).unwrap();
+        credits
+    }
+
+    fn pass(credits: &mut Credits, stream: Stream, messages: usize) {
+        for _ in 0..messages {
+            credits.fill(stream).unwrap();
+            credits.empty(stream);
+        }
+    }
+
+    #[test]
+    fn the_first_grant_opens_the_window_and_is_paid_from_control() {
+        let mut credits = Credits::new(WINDOW);
+        let grant = credits.grant(WINDOW).unwrap();
+        assert_eq!(grant.credits, PerStream::new(12, 5));
+        assert_eq!(grant.payer, Stream::Control);
+        assert_eq!(
+            (credits.ours, credits.theirs),
+            (PerStream::new(0, 0), WINDOW)
+        );
+    }
+
+    #[test]
+    fn credits_return_in_batches() {
+        let mut credits = open(WINDOW);
+        pass(&mut credits, Stream::Data, 3);
+        pass(&mut credits, Stream::Control, 1);
+        assert_eq!(credits.grant(WINDOW), None);
+        pass(&mut credits, Stream::Data, 1);
+        assert_eq!(credits.grant(WINDOW).unwrap().credits, PerStream::new(4, 1));
+    }
+
+    #[test]
+    fn a_starved_peer_gets_a_credit_as_soon_as_it_helps() {
+        for (filled, emptied, granted) in [(10, 1, false), (11, 1, true), (12, 1, false)] {
+            let mut credits = open(WINDOW);
+            (0..filled).for_each(|_| credits.fill(Stream::Data).unwrap());
+            (0..emptied).for_each(|_| credits.empty(Stream::Data));
+            assert_eq!(credits.grant(WINDOW).is_some(), granted, "{filled}");
+        }
+    }
+
+    #[test]
+    fn a_grant_is_paid_where_it_hurts_least() {
+        use Stream::*;
+        for (data, control, payer) in [
+            (3, 3, Some(Data)),
+            (2, 3, Some(Control)),
+            (1, 2, Some(Data)),
+            (0, 1, Some(Control)),
+            (0, 0, None),
+        ] {
+            let mut credits = open(PerStream::new(data, control));
+            pass(&mut credits, Data, 4);
+            assert_eq!(credits.grant(WINDOW).map(|grant| grant.payer), payer);
+        }
+    }
+
+    #[test]
+    fn a_peer_cannot_overdraw_or_overflow() {
+        let mut credits = Credits::new(WINDOW);
+        assert_eq!(credits.fill(Stream::Data), Err(Violation::NoCredit));
+        assert_eq!(credits.add(PerStream::new(1_048_575, 0)), Ok(()));
+        for more in [1, u32::MAX] {
+            let sum = credits.add(PerStream::new(more, 0));
+            assert_eq!(sum, Err(Violation::CreditOverflow));
+        }
+    }
+}
