@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+/* The general kernel macros and inline functions that the kernel crate does not forward. */
+
+#include <linux/bio.h>
+#include <linux/completion.h>
+#include <linux/jiffies.h>
+#include <linux/mm.h>
+#include <linux/random.h>
+#include <linux/sched/mm.h>
+#include <linux/socket.h>
+#include <linux/timer.h>
+#include <linux/umh.h>
+#include <linux/workqueue.h>
+#include <net/net_namespace.h>
+
+struct workqueue_struct *shim_alloc_workqueue(const char *name, unsigned int flags)
+{
+	return alloc_workqueue("%s", flags, 0, name);
+}
+
+void shim_init_work(struct work_struct *work, work_func_t func)
+{
+	INIT_WORK(work, func);
+}
+
+bool shim_queue_work(struct workqueue_struct *queue, struct work_struct *work)
+{
+	return queue_work(queue, work);
+}
+
+void shim_timer_setup(struct timer_list *timer, void (*func)(struct timer_list *))
+{
+	timer_setup(timer, func, 0);
+}
+
+void shim_init_completion(struct completion *completion)
+{
+	init_completion(completion);
+}
+
+u64 shim_get_jiffies_64(void)
+{
+	return get_jiffies_64();
+}
+
+unsigned int shim_memalloc_noio_save(void)
+{
+	return memalloc_noio_save();
+}
+
+void shim_memalloc_noio_restore(unsigned int flags)
+{
+	memalloc_noio_restore(flags);
+}
+
+struct page *shim_alloc_page(gfp_t flags)
+{
+	return alloc_page(flags);
+}
+
+void shim_get_page(struct page *page)
+{
+	get_page(page);
+}
+
+void shim_put_page(struct page *page)
+{
+	put_page(page);
+}
+
+void *shim_page_address(struct page *page)
+{
+	return page_address(page);
+}
+
+struct net *shim_init_net(void)
+{
+	return &init_net;
+}
+
+struct net *shim_maybe_get_net(struct net *net)
+{
+	return maybe_get_net(net);
+}
+
+struct net *shim_get_net(struct net *net)
+{
+	return get_net(net);
+}
+
+void shim_put_net(struct net *net)
+{
+	put_net(net);
+}
+
+unsigned long shim_page_size(struct page *page)
+{
+	return page_size(page);
+}
+
+struct bio_vec shim_bio_iter_iovec(struct bio *bio, struct bvec_iter iter)
+{
+	return bio_iter_iovec(bio, iter);
+}
+
+void shim_bio_advance_iter_single(const struct bio *bio, struct bvec_iter *iter, unsigned int bytes)
+{
+	bio_advance_iter_single(bio, iter, bytes);
+}
+
+void shim_assign_bit(long nr, unsigned long *addr, bool value)
+{
+	assign_bit(nr, addr, value);
+}

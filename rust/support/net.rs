@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Network namespaces and socket addresses.
+
+use crate::c;
+use core::net::{SocketAddr, SocketAddrV4, SocketAddrV6};
+
+/// A counted reference to a network namespace. Dropping it does not sleep.
+///
+/// # Invariants
+///
+/// This owns a reference to the `struct net`.
+#[derive(PartialEq, Eq)]
+pub struct Net(*mut c::net);
+
+// SAFETY: The reference count is atomic, and nothing else is touched.
+unsafe impl Send for Net {}
+// SAFETY: As for `Send`.
+unsafe impl Sync for Net {}
+
+impl Net {
+    /// The namespace that the system started with.
+    pub fn initial() -> Self {
+        // SAFETY: `init_net` lives for ever.
+        Self(unsafe { c::shim_get_net(c::shim_init_net()) })
+    }
+
+    /// Takes a reference to `net`, unless it is already being dismantled.
+    ///
+    /// # Safety
+    ///
+    /// The memory of `net` must be valid.
+    pub unsafe fn try_get(net: *mut c::net) -> Option<Self> {
+        // SAFETY: The caller vouches for the memory.
+        let net = unsafe { c::shim_maybe_get_net(net) };
+        (!net.is_null()).then(|| Self(net))
+    }
+
+    /// The namespace, which is alive for as long as `self`.
+    pub fn as_ptr(&self) -> *mut c::net {
+        self.0
+    }
+}
+
+impl Clone for Net {
+    fn clone(&self) -> Self {
+        // SAFETY: We own a reference, so the count is not zero.
+        Self(unsafe { c::shim_get_net(self.0) })
+    }
+}
+
+impl Drop for Net {
+    fn drop(&mut self) {
+        // SAFETY: We own a reference.
+        unsafe { c::shim_put_net(self.0) }
+    }
+}
+
+/// An IPv4 or IPv6 address, laid out as a `struct sockaddr_storage`.
+#[derive(Clone, Copy)]
+#[repr(C, align(8))]
+pub struct SockAddr([u8; 128]);
+
+impl SockAddr {
+    /// Copies a `struct sockaddr_storage`.
+    ///
+    /// # Safety
+    ///
+    /// `storage` must point to one that is initialised and not being written.
+    pub unsafe fn read<T>(storage: *const T) -> Self {
+        const { assert!(size_of::<T>() == size_of::<Self>()) };
+        // SAFETY: The caller vouches for the source, and any bytes are a valid `SockAddr`.
+        unsafe { storage.cast::<Self>().read_unaligned() }
+    }
+
+    /// The address, if it is of a family that we know.
+    pub fn get(&self) -> Option<SocketAddr> {
+        let (family, rest) = self.0.split_first_chunk()?;
+        let (port, rest) = rest.split_first_chunk()?;
+        let (v4, rest) = rest.split_first_chunk::<4>()?;
+        let (v6, rest) = rest.split_first_chunk::<16>()?;
+        let (port, scope) = (
+            u16::from_be_bytes(*port),
+            u32::from_ne_bytes(*rest.first_chunk()?),
+        );
+        match u16::from_ne_bytes(*family).into() {
+            c::AF_INET => Some(SocketAddrV4::new((*v4).into(), port).into()),
+            c::AF_INET6 => {
+                let ip = core::net::Ipv6Addr::from(*v6);
+                let scope = if ip.is_unicast_link_local() { scope } else { 0 };
+                Some(SocketAddrV6::new(ip, port, 0, scope).into())
+            }
+            _ => None,
+        }
+    }
+
+    /// The address as C takes it. `T` is the `struct sockaddr` of the caller's bindings.
+    pub fn as_mut_ptr<T>(&mut self) -> *mut T {
+        self.0.as_mut_ptr().cast()
+    }
+}
+
+impl From<SocketAddr> for SockAddr {
+    fn from(addr: SocketAddr) -> Self {
+        // IPv6 has its flow label where IPv4 has its address.
+        let (family, v4, v6, scope) = match addr {
+            SocketAddr::V4(addr) => (c::AF_INET, addr.ip().octets(), [0; 16], 0),
+            SocketAddr::V6(addr) => (c::AF_INET6, [0; 4], addr.ip().octets(), addr.scope_id()),
+        };
+        let (family, port) = ((family as u16).to_ne_bytes(), addr.port().to_be_bytes());
+        let fields: [&[u8]; 5] = [&family, &port, &v4, &v6, &scope.to_ne_bytes()];
+        let mut bytes = fields.into_iter().flatten();
+        Self(core::array::from_fn(|_| bytes.next().copied().unwrap_or(0)))
+    }
+}

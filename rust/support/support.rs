@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! What the kernel crate lacks for a storage transport.
+//!
+//! - [`executor`]: work queues of our own, with timers and an unload that waits.
+//! - [`Page`] and [`Fragment`]: reference-counted pages, for I/O without copies.
+//! - [`gfp`] and [`no_io`]: allocation that cannot recurse into block I/O.
+//! - [`Net`] and [`SockAddr`]: network namespaces and addresses.
+//! - [`Deque`], [`Latch`], [`Name`], [`time`] and [`random`].
+
+#[cfg(CONFIG_HIGHMEM)]
+compile_error!("kernels with CONFIG_HIGHMEM are not supported: pages must have an address");
+
+mod alloc;
+mod deque;
+pub mod executor;
+pub mod fault;
+mod latch;
+mod name;
+mod net;
+mod page;
+#[cfg(testing)]
+pub mod shell;
+pub mod time;
+
+pub use alloc::{gfp, no_io};
+pub use deque::Deque;
+pub use latch::Latch;
+pub use name::Name;
+pub use net::{Net, SockAddr};
+pub use page::{Fragment, Page};
+
+use support_bindings as c;
+
+/// A random number.
+pub fn random() -> u64 {
+    // SAFETY: The function has no requirements.
+    unsafe { c::get_random_u64() }
+}

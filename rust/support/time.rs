@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! A cheap, coarse clock, and conversions between [`Duration`] and jiffies.
+
+use crate::c;
+use core::time::Duration;
+use kernel::time::Jiffies;
+
+const HZ: u64 = c::CONFIG_HZ as u64;
+const NANOS_PER_JIFFY: u64 = 1_000_000_000_u64.div_ceil(HZ);
+
+pub(crate) fn jiffies() -> u64 {
+    // SAFETY: The function has no requirements.
+    unsafe { c::shim_get_jiffies_64() }
+}
+
+/// The time since some fixed point, to the nearest jiffy.
+pub fn now() -> Duration {
+    from_jiffies(jiffies())
+}
+
+/// The length of so many jiffies.
+pub fn from_jiffies(jiffies: u64) -> Duration {
+    Duration::new(jiffies / HZ, (jiffies % HZ * NANOS_PER_JIFFY) as u32)
+}
+
+/// The fewest jiffies that cover `span`. Beyond what a timer can count, this is days.
+pub fn to_jiffies(span: Duration) -> Jiffies {
+    let part = u64::from(span.subsec_nanos()).div_ceil(NANOS_PER_JIFFY);
+    let all = span.as_secs().saturating_mul(HZ).saturating_add(part);
+    all.min(1 << 29) as Jiffies
+}
