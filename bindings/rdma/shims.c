@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+/* What rust/rdma needs that is a macro or an inline function. */
+
+#include <rdma/ib_cm.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/rdma_cm.h>
+
+const unsigned long SHIM_DMA_ATTR_SKIP_CPU_SYNC = DMA_ATTR_SKIP_CPU_SYNC;
+
+struct rdma_cm_id *shim_rdma_create_id(struct net *net, rdma_cm_event_handler handler,
+				       void *context, enum rdma_ucm_port_space space,
+				       enum ib_qp_type type)
+{
+	return rdma_create_id(net, handler, context, space, type);
+}
+
+bool shim_rdma_protocol_iwarp(const struct ib_device *device, u32 port)
+{
+	return rdma_protocol_iwarp(device, port);
+}
+
+int shim_ib_mtu_enum_to_int(enum ib_mtu mtu)
+{
+	return ib_mtu_enum_to_int(mtu);
+}
+
+struct ib_pd *shim_ib_alloc_pd(struct ib_device *device, unsigned int flags)
+{
+	return ib_alloc_pd(device, flags);
+}
+
+void shim_ib_dealloc_pd(struct ib_pd *pd)
+{
+	ib_dealloc_pd(pd);
+}
+
+struct ib_cq *shim_ib_create_cq(struct ib_device *device, ib_comp_handler handler,
+				void (*event_handler)(struct ib_event *, void *), void *context,
+				const struct ib_cq_init_attr *attr)
+{
+	return ib_create_cq(device, handler, event_handler, context, attr);
+}
+
+void shim_ib_destroy_cq(struct ib_cq *cq)
+{
+	ib_destroy_cq(cq);
+}
+
+int shim_ib_poll_cq(struct ib_cq *cq, int entries, struct ib_wc *wc)
+{
+	return ib_poll_cq(cq, entries, wc);
+}
+
+int shim_ib_req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags)
+{
+	return ib_req_notify_cq(cq, flags);
+}
+
+int shim_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
+{
+	return ib_post_send(qp, wr, bad);
+}
+
+int shim_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
+{
+	return ib_post_recv(qp, wr, bad);
+}
+
+bool shim_ib_uses_virt_dma(struct ib_device *device)
+{
+	return ib_uses_virt_dma(device);
+}
+
+u64 shim_ib_dma_map_page(struct ib_device *device, struct page *page, unsigned long offset,
+			 size_t size, enum dma_data_direction direction)
+{
+	return ib_dma_map_page(device, page, offset, size, direction);
+}
+
+int shim_ib_dma_mapping_error(struct ib_device *device, u64 addr)
+{
+	return ib_dma_mapping_error(device, addr);
+}
+
+void shim_dma_unmap_page_attrs(struct ib_device *device, u64 addr, size_t size,
+			       enum dma_data_direction direction, unsigned long attrs)
+{
+	dma_unmap_page_attrs(device->dma_device, addr, size, direction, attrs);
+}
+
+void shim_ib_dma_sync_single_for_cpu(struct ib_device *device, u64 addr, size_t size,
+				     enum dma_data_direction direction)
+{
+	ib_dma_sync_single_for_cpu(device, addr, size, direction);
+}
+
+void shim_ib_dma_sync_single_for_device(struct ib_device *device, u64 addr, size_t size,
+					enum dma_data_direction direction)
+{
+	ib_dma_sync_single_for_device(device, addr, size, direction);
+}

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! DMA mappings. They never leave this crate, so none can outlive its device.
+
+use crate::c;
+use kernel::{error::to_result, prelude::*};
+use support::{
+    fault::{self, Site},
+    Fragment,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    ToDevice,
+    FromDevice,
+}
+
+impl Direction {
+    fn raw(self) -> c::dma_data_direction {
+        match self {
+            Self::ToDevice => c::dma_data_direction::DMA_TO_DEVICE,
+            Self::FromDevice => c::dma_data_direction::DMA_FROM_DEVICE,
+        }
+    }
+}
+
+/// Makes mappings for one queue pair.
+///
+/// # Invariants
+///
+/// `device` outlives this and every mapping that it makes.
+#[derive(Clone, Copy)]
+pub(crate) struct Mapper {
+    device: *mut c::ib_device,
+    lkey: u32,
+}
+
+impl Mapper {
+    /// # Safety
+    ///
+    /// `pd` must be valid, and its device must outlive the mapper, its copies and their mappings.
+    pub(crate) unsafe fn new(pd: *mut c::ib_pd) -> Self {
+        // SAFETY: The caller vouches for `pd`, and these fields are constant.
+        let (device, lkey) = unsafe { ((*pd).device, (*pd).local_dma_lkey) };
+        Self { device, lkey }
+    }
+
+    /// Maps a fragment, which then belongs to the device.
+    pub(crate) fn map(self, fragment: Fragment, direction: Direction) -> Result<Mapping> {
+        fault::point(Site::Mapping)?;
+        let (page, offset, size) = (fragment.page(), fragment.offset(), fragment.size());
+        // SAFETY: The device is valid, and a fragment is a range within a live page.
+        let address = unsafe {
+            let address = c::shim_ib_dma_map_page(self.device, page, offset, size, direction.raw());
+            to_result(c::shim_ib_dma_mapping_error(self.device, address)).map(|()| address)
+        }?;
+        Ok(Mapping {
+            mapper: self,
+            address,
+            direction,
+            fragment,
+            #[cfg(testing)]
+            _counted: crate::stack::Counted::new(&crate::stack::MAPPINGS),
+        })
+    }
+}
+
+/// A fragment that is mapped until this is dropped, and whose page lives at least as long.
+pub(crate) struct Mapping {
+    mapper: Mapper,
+    address: u64,
+    direction: Direction,
+    fragment: Fragment,
+    #[cfg(testing)]
+    _counted: crate::stack::Counted,
+}
+
+impl Mapping {
+    pub(crate) fn size(&self) -> usize {
+        self.fragment.size()
+    }
+
+    /// The segment for as much of `size` bytes from `offset` as the mapping covers.
+    pub(crate) fn segment(&self, offset: usize, size: usize) -> c::ib_sge {
+        let offset = offset.min(self.size());
+        c::ib_sge {
+            addr: self.address + offset as u64,
+            length: size.min(self.size() - offset) as u32,
+            lkey: self.mapper.lkey,
+        }
+    }
+
+    /// Makes what the device has written to the first `size` bytes visible to the CPU.
+    pub(crate) fn give_to_cpu(&self, size: usize) {
+        let (device, size) = (self.mapper.device, size.min(self.size()));
+        // SAFETY: The range lies within a live mapping of this device and direction.
+        unsafe {
+            c::shim_ib_dma_sync_single_for_cpu(device, self.address, size, self.direction.raw())
+        }
+    }
+
+    /// Gives a range that the CPU has used back to the device, and returns its segment.
+    pub(crate) fn give_to_device(&self, offset: usize, size: usize) -> c::ib_sge {
+        let segment = self.segment(offset, size);
+        let (device, size) = (self.mapper.device, segment.length as usize);
+        // SAFETY: The range lies within a live mapping of this device and direction.
+        unsafe {
+            c::shim_ib_dma_sync_single_for_device(device, segment.addr, size, self.direction.raw())
+        };
+        segment
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        let (device, direction) = (self.mapper.device, self.direction.raw());
+        // A caller may be reading a received page right now, so unmapping must not write to it, as
+        // a bounce buffer would. `ib_dma_unmap_page` has no way to say so.
+        let attrs = c::SHIM_DMA_ATTR_SKIP_CPU_SYNC;
+        // SAFETY: The device is valid, and these are the very arguments of the mapping.
+        unsafe {
+            if !c::shim_ib_uses_virt_dma(device) {
+                c::shim_dma_unmap_page_attrs(device, self.address, self.size(), direction, attrs);
+            }
+        }
+    }
+}

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Listening, and the requests that come of it.
+
+use crate::{
+    c,
+    id::state::{Bound, Listening, Requested},
+    Failure, Id,
+};
+use core::net::SocketAddr;
+use kernel::{error::to_result, prelude::*};
+use support::{Deque, SockAddr};
+
+impl Id<Bound> {
+    /// Starts to listen. While `backlog` requests are neither accepted nor gone, more are rejected.
+    pub fn listen(self, backlog: u16) -> Result<Id<Listening>, Failure> {
+        let requests = Deque::new(backlog.into())?;
+        // A request can arrive before the call returns.
+        let mut inbox = self.shared().inbox.lock();
+        (inbox.requests, inbox.backlog) = (requests, backlog.into());
+        drop(inbox);
+        // SAFETY: The id is valid inside the gate.
+        let result = self.call(|id| to_result(unsafe { c::rdma_listen(id, backlog.into()) }));
+        self.step(result)
+    }
+}
+
+impl Id<Listening> {
+    /// Claims a request. It wakes nobody until [`Id::set_waker`]. This does not sleep.
+    pub fn next_request(&self) -> Option<Id<Requested>> {
+        self.shared().inbox.lock().requests.pop()
+    }
+}
+
+impl Id<Requested> {
+    /// Where the request comes from.
+    pub fn peer(&self) -> Result<SocketAddr> {
+        self.shared().enter(|id, _| {
+            // SAFETY: The id is valid inside the gate, and a request's addresses never change.
+            let peer = unsafe { SockAddr::read(&raw const (*id).route.addr.dst_addr) };
+            peer.get().ok_or(EAFNOSUPPORT)
+        })
+    }
+
+    /// Rejects the request, as dropping it would, but with up to 148 bytes to say why.
+    pub fn reject(self, private_data: &[u8]) {
+        let reason = c::ib_cm_rej_reason_IB_CM_REJ_CONSUMER_DEFINED as u8;
+        // If this fails, the reaper's reject goes out instead.
+        let _ = self.shared().enter(|id, _| {
+            let len = private_data.len().try_into()?;
+            // SAFETY: The id is valid inside the gate, and the data is copied.
+            to_result(unsafe { c::rdma_reject(id, private_data.as_ptr().cast(), len, reason) })
+        });
+    }
+}

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Reliable RDMA connections for kernel drivers: rdma_cm and verbs, without their traps.
+//!
+//! # The guarantee
+//!
+//! For every safe caller: none of its code runs on a thread that holds an id's `handler_mutex`;
+//! such a thread never destroys an id; and however an attempt ends, its RDMA resources are released
+//! exactly once.
+//!
+//! There are no callbacks. An [`Id`] records what has happened to it and wakes its owner's job,
+//! which then looks. Dropping an id only marks it, so that is safe in any context. A reaper on a
+//! queue of its own takes it apart, and does the same, without waiting for the owner, when the id
+//! fails, its device is removed, or the [`Stack`] is dropped. From then on the handle's methods fail.
+//!
+//! # The life of an id
+//!
+//! ```text
+//! Cm::bind -> Bound --resolve_addr--> ResolvingAddr ~~> AddrResolved --resolve_route-->
+//!               |                                                            |
+//!             listen       Ready<Routed> <--create_qp-- Routed <~~ ResolvingRoute
+//!               v                |
+//!           Listening         connect
+//!               |                v
+//!         next_request       Connecting ~~> Established
+//!               v                ^
+//!           Requested          accept
+//!               |                |
+//!               +--create_qp--> Ready<Requested>
+//! ```
+//!
+//! `~~>` is `advance`, which succeeds once the connection manager has reported the step.
+//! In any state, [`Id::status`] tells whether the id has failed. Unless a method says otherwise,
+//! it may sleep. `samples/echo.rs` is a complete user.
+//!
+//! # Locks
+//!
+//! Each id has a *gate*, a mutex that calls into the RDMA core hold, and that the reaper takes to
+//! wait for them. It comes before `handler_mutex`. Each also has an *inbox*, a leaf spinlock, which
+//! is all that the C callbacks take. Neither is ever held while a caller's code runs.
+
+mod connection;
+mod device;
+mod dma;
+mod event;
+mod failure;
+mod id;
+mod listener;
+mod queues;
+mod reaper;
+mod receive;
+mod send;
+mod shared;
+mod stack;
+
+pub use connection::{Connection, HasQueues, Polled};
+pub use device::Device;
+pub use failure::{Failure, Rejection, Status};
+pub use id::{state, Id, PrivateData, Tuning};
+pub use queues::Capacity;
+pub use receive::{Buffer, Received};
+pub use send::{Message, MAX_BYTES};
+pub use stack::{Census, Cm, Stack};
+
+use rdma_bindings as c;

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! The one place where an id and all that hangs on it are destroyed.
+
+use crate::{
+    c,
+    shared::Shared,
+    stack::{Counted, IDS},
+    Failure,
+};
+use kernel::sync::Arc;
+use support::executor::{Job, Next, Waker};
+
+/// Waits for its id to fail or be closed, and then releases it.
+///
+/// It is made with the id, so closing needs no memory. It waits for calls inside the gate and for
+/// the RDMA core, but never for the id's owner, the peer or another reaper.
+pub(crate) struct Reaper {
+    shared: Arc<Shared>,
+    _counted: Counted,
+}
+
+impl Reaper {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        let _counted = Counted::new(&IDS);
+        Self { shared, _counted }
+    }
+
+    /// Releases an id that has failed.
+    fn reap(&self) {
+        let shared = &*self.shared;
+        let id = {
+            let mut gated = shared.gate.lock();
+            if let Some(queues) = gated.queues.take() {
+                queues.stop(&mut gated.harvest);
+            }
+            gated.harvest.stopped = true;
+            let mut inbox = shared.inbox.lock();
+            inbox.wake();
+            inbox.id.take()
+        };
+        // The id goes last, because it is what keeps the device from being removed.
+        if let Some(id) = id {
+            // SAFETY: We have taken the id out of everyone's reach, and its queue pair is gone. A
+            // job of our own queue does not hold a `handler_mutex`, and neither does whoever drops
+            // the stack, since no caller's code ever runs under one.
+            unsafe { c::rdma_destroy_id(id.0.as_ptr()) };
+        }
+        shared.leave_backlog();
+
+        let mut inbox = shared.inbox.lock();
+        let unclaimed = core::mem::take(&mut inbox.requests);
+        inbox.released = true;
+        inbox.wake();
+        drop(inbox);
+        drop(unclaimed);
+    }
+}
+
+impl Job for Reaper {
+    fn run(&mut self, _: &Waker) -> Next {
+        if self.shared.status().is_ok() {
+            return Next::Woken;
+        }
+        self.reap();
+        Next::Done
+    }
+
+    fn cancel(&mut self) {
+        self.shared.fail(Failure::Closed);
+        self.reap();
+    }
+}
