@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! A configured pair of addresses.
+
+use crate::c;
+use core::{net::SocketAddr, ptr::NonNull};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+};
+use support::{gfp, Net, SockAddr};
+
+/// # Invariants
+///
+/// A pointer in `raw` is to a valid path, and `established` is its `TR_ESTABLISHED` bit.
+struct State {
+    raw: Option<NonNull<c::drbd_path>>,
+    established: bool,
+}
+
+// SAFETY: DRBD takes calls about a path from any task.
+unsafe impl Send for State {}
+
+/// A `struct drbd_path`, until DRBD removes it. The methods take a mutex that removal takes too.
+#[derive(Clone)]
+pub struct Path {
+    /// This node's address and port.
+    pub local: SocketAddr,
+    /// The peer's.
+    pub peer: SocketAddr,
+    state: Arc<Mutex<State>>,
+}
+
+impl Path {
+    fn new(
+        local: SocketAddr,
+        peer: SocketAddr,
+        raw: Option<NonNull<c::drbd_path>>,
+    ) -> Result<Self> {
+        let state = new_mutex!(
+            State {
+                raw,
+                established: false
+            },
+            "drbd::path"
+        );
+        let state = Arc::pin_init(state, gfp()?)?;
+        Ok(Self { local, peer, state })
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must be a new path, and stay valid until [`Self::revoke`] has been called.
+    pub(crate) unsafe fn from_raw(raw: *mut c::drbd_path) -> Result<Self> {
+        // SAFETY: The path is valid, and its addresses never change.
+        let (local, peer) = unsafe {
+            (
+                SockAddr::read(&raw const (*raw).my_addr),
+                SockAddr::read(&raw const (*raw).peer_addr),
+            )
+        };
+        let (local, peer) = local.get().zip(peer.get()).ok_or(EAFNOSUPPORT)?;
+        Self::new(local, peer, NonNull::new(raw))
+    }
+
+    /// A path that DRBD has never heard of.
+    #[cfg(testing)]
+    pub fn detached(local: SocketAddr, peer: SocketAddr) -> Result<Self> {
+        Self::new(local, peer, None)
+    }
+
+    pub(crate) fn revoke(&self) {
+        self.state.lock().raw = None;
+    }
+
+    /// The path's network namespace, unless that or the path is going away.
+    ///
+    /// DRBD lets a namespace go while it is configured, so hold this only while connecting or connected.
+    pub fn net(&self) -> Option<Net> {
+        let state = self.state.lock();
+        // SAFETY: The path is valid, and DRBD removes it before its namespace is freed.
+        unsafe { Net::try_get((*state.raw?.as_ptr()).net) }
+    }
+
+    /// Tells DRBD, and through it user space, whether the path carries traffic.
+    pub fn set_established(&self, established: bool) {
+        let mut state = self.state.lock();
+        let changed = core::mem::replace(&mut state.established, established) != established;
+        if let (true, Some(raw)) = (changed, state.raw.map(NonNull::as_ptr)) {
+            let bit = c::drbd_tr_path_flag_TR_ESTABLISHED as c_long;
+            // SAFETY: The path is valid, and holds its connection. The bit is ours to change.
+            unsafe {
+                support_bindings::shim_assign_bit(bit, &raw mut (*raw).flags, established);
+                c::drbd_path_event((*raw).transport, raw);
+            }
+        }
+    }
+}

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Where received bytes go.
+
+use crate::{c, Connection};
+use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
+use kernel::{error::to_result, page::PAGE_SIZE, prelude::*};
+use support::Page;
+
+/// Why a receive did not complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReceiveError {
+    /// The peer has closed the connection.
+    Closed,
+    /// `EAGAIN` if it was not to wait any longer, `EINTR` for a signal, or something else.
+    Failed(Error),
+}
+
+impl From<Error> for ReceiveError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// A buffer of DRBD's, to be filled from the front. It may be an application's, and is not read.
+///
+/// # Invariants
+///
+/// `remaining` bytes at `next` are writable for `'a`.
+pub struct Sink<'a> {
+    next: *mut u8,
+    remaining: usize,
+    _call: PhantomData<&'a mut ()>,
+}
+
+impl Sink<'_> {
+    /// # Safety
+    ///
+    /// The arguments must meet the invariants.
+    pub(crate) unsafe fn from_raw(next: *mut u8, remaining: usize) -> Self {
+        Self {
+            next,
+            remaining,
+            _call: PhantomData,
+        }
+    }
+
+    /// A buffer that is not DRBD's.
+    #[cfg(testing)]
+    pub fn from_slice(bytes: &mut [u8]) -> Sink<'_> {
+        // SAFETY: The slice is borrowed for as long as the sink exists.
+        unsafe { Sink::from_raw(bytes.as_mut_ptr(), bytes.len()) }
+    }
+
+    /// How many bytes are still wanted.
+    pub fn remaining(&self) -> usize {
+        self.remaining
+    }
+
+    /// Adds as much of `bytes` as is wanted.
+    pub fn write(&mut self, bytes: &[u8]) {
+        let size = bytes.len().min(self.remaining);
+        // SAFETY: By the invariant there is room. It is C that copies, because for Rust a
+        // concurrent access would be undefined.
+        unsafe { kernel::bindings::memcpy(self.next.cast(), bytes.as_ptr().cast(), size) };
+        self.next = self.next.wrapping_add(size);
+        self.remaining -= size;
+    }
+}
+
+enum Memory {
+    Single(ManuallyDrop<Page>),
+    /// The head of a compound page of this size, which is ours alone.
+    Compound(NonNull<c::page>, usize),
+}
+
+/// Memory that counts against a connection's `max-buffers`, and is on its way into a bio.
+pub struct Charged<'a> {
+    connection: Connection<'a>,
+    memory: Memory,
+}
+
+impl Charged<'_> {
+    /// The page, if it is a single one.
+    ///
+    /// DRBD counts pages and does not know them apart, so it can be swapped for one that is
+    /// already filled. That is how data gets into a bio without a copy.
+    pub fn single(&mut self) -> Option<&mut Page> {
+        match &mut self.memory {
+            Memory::Single(page) => Some(page),
+            Memory::Compound(..) => None,
+        }
+    }
+
+    /// The contents, which start out as whatever was there.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match self.memory {
+            Memory::Single(ref mut page) => page.bytes_mut(),
+            // SAFETY: The memory is ours alone, and without high memory it has an address.
+            Memory::Compound(head, size) => unsafe {
+                core::slice::from_raw_parts_mut(
+                    support_bindings::shim_page_address(head.as_ptr()).cast(),
+                    size,
+                )
+            },
+        }
+    }
+
+    fn raw(&self) -> *mut c::page {
+        match &self.memory {
+            Memory::Single(page) => page.as_ptr(),
+            Memory::Compound(head, _) => head.as_ptr(),
+        }
+    }
+}
+
+impl Drop for Charged<'_> {
+    fn drop(&mut self) {
+        // SAFETY: We own a reference to the page, and the connection is charged for one like it.
+        unsafe { c::drbd_free_page(self.connection.0, self.raw()) }
+    }
+}
+
+/// The bios of a write, to be filled from the front.
+///
+/// # Invariants
+///
+/// `list` is the one that DRBD has passed to `recv_bio`, which lasts for `'a`.
+pub struct Bios<'a> {
+    pub(crate) connection: Connection<'a>,
+    pub(crate) list: *mut c::bio_list,
+    pub(crate) remaining: usize,
+}
+
+impl<'a> Bios<'a> {
+    /// How many bytes are still wanted.
+    pub fn remaining(&self) -> usize {
+        self.remaining
+    }
+
+    /// Allocates `size` bytes, rounded down to a power of two, or else a single page.
+    ///
+    /// While the connection is over its `max-buffers`, each call first sleeps for 100 ms.
+    pub fn allocate(&self, size: usize) -> Result<Charged<'a>> {
+        support::gfp()?;
+        let size = size.clamp(PAGE_SIZE, PAGE_SIZE << 8) as c_uint;
+        // SAFETY: The connection is valid, and has its `net_conf`.
+        let page =
+            unsafe { c::drbd_alloc_pages(self.connection.0, kernel::bindings::GFP_KERNEL, size) };
+        let page = NonNull::new(page).ok_or(ENOMEM)?;
+        // SAFETY: The page is alive, and ours alone: DRBD only reuses one that nobody else holds.
+        let memory = unsafe {
+            match support_bindings::shim_page_size(page.as_ptr()) {
+                PAGE_SIZE => Memory::Single(ManuallyDrop::new(Page::from_raw(page))),
+                size => Memory::Compound(page, size),
+            }
+        };
+        Ok(Charged {
+            connection: self.connection,
+            memory,
+        })
+    }
+
+    /// Appends as much of `memory` as is wanted.
+    pub fn push(&mut self, mut memory: Charged<'a>) -> Result {
+        let size = memory.bytes_mut().len().min(self.remaining);
+        if size == 0 || memory.connection.0 != self.connection.0 {
+            return Err(EINVAL);
+        }
+        // SAFETY: The connection and the list are valid. The memory is one allocation, charged to
+        // this connection and added once, at offset 0.
+        to_result(unsafe {
+            c::drbd_bio_add_page(
+                self.connection.0,
+                self.list,
+                memory.raw(),
+                size as c_uint,
+                0,
+            )
+        })?;
+        // The bio has taken over the reference and the charge.
+        core::mem::forget(memory);
+        self.remaining -= size;
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! A place for an `Arc` that can be emptied while it is being read.
+
+use kernel::sync::{
+    atomic::{Acquire, Atomic, Full},
+    rcu, Arc, ArcBorrow,
+};
+
+/// Holds an `Arc<T>` or nothing. All zeroes are an empty slot, and there is no destructor, so it
+/// can live in memory that DRBD allocates and frees.
+///
+/// # Invariants
+///
+/// The pointer is null or from `Arc::into_raw`, and that reference is only dropped a grace period
+/// after the pointer has left the slot.
+#[repr(transparent)]
+pub(crate) struct Slot<T>(Atomic<*mut T>);
+
+// SAFETY: A shared slot gives out what a shared `Arc<T>` would, and moves one between threads.
+unsafe impl<T: Send + Sync> Sync for Slot<T> {}
+
+impl<T> Slot<T> {
+    pub(crate) const fn new() -> Self {
+        Self(Atomic::new(core::ptr::null_mut()))
+    }
+
+    /// Runs `f`, which must not sleep, on the contents.
+    pub(crate) fn peek<R>(&self, f: impl FnOnce(ArcBorrow<'_, T>) -> R) -> Option<R> {
+        let _guard = rcu::read_lock();
+        let pointer = self.0.load(Acquire);
+        // SAFETY: By the invariant, the reference outlives this read-side critical section.
+        (!pointer.is_null()).then(|| f(unsafe { ArcBorrow::from_raw(pointer) }))
+    }
+
+    pub(crate) fn get(&self) -> Option<Arc<T>> {
+        self.peek(|contents| contents.into())
+    }
+
+    /// Changes the contents. If there were any, this sleeps.
+    pub(crate) fn replace(&self, new: Option<Arc<T>>) -> Option<Arc<T>> {
+        let new = new.map_or(core::ptr::null(), Arc::into_raw);
+        let old = self.0.xchg(new.cast_mut(), Full);
+        (!old.is_null()).then(|| {
+            rcu::synchronize_rcu();
+            // SAFETY: By the invariant. We took the pointer out, and no reader has it any more.
+            unsafe { Arc::from_raw(old) }
+        })
+    }
+}
