@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Timeouts that DRBD sets where it cannot sleep.
+
+use core::time::Duration;
+use kernel::sync::atomic::{Acquire, Atomic, Release};
+use support::time;
+
+/// An `Option<Duration>` that can be shared, to the millisecond.
+pub(super) struct Span(Atomic<u64>);
+
+impl Span {
+    pub(super) fn new(span: Option<Duration>) -> Self {
+        let this = Self(Atomic::new(0));
+        this.set(span);
+        this
+    }
+
+    pub(super) fn set(&self, span: Option<Duration>) {
+        let millis = span.and_then(|span| span.as_millis().try_into().ok());
+        self.0.store(millis.unwrap_or(u64::MAX), Release);
+    }
+
+    pub(super) fn get(&self) -> Option<Duration> {
+        let millis = self.0.load(Acquire);
+        (millis != u64::MAX).then(|| Duration::from_millis(millis))
+    }
+}
+
+/// The control stream's idle timer. It only keeps the time: the poller rings it.
+pub(super) struct Alarm {
+    since: Span,
+    timeout: Span,
+}
+
+impl Alarm {
+    pub(super) fn new() -> Self {
+        Self {
+            since: Span::new(None),
+            timeout: Span::new(None),
+        }
+    }
+
+    pub(super) fn restart(&self) {
+        self.since.set(Some(time::now()));
+    }
+
+    /// In this order, a short new timeout is never counted from the old start.
+    pub(super) fn set(&self, timeout: Option<Duration>) {
+        self.restart();
+        self.timeout.set(timeout);
+    }
+
+    pub(super) fn deadline(&self) -> Option<Duration> {
+        self.timeout.get()?.checked_add(self.since.get()?)
+    }
+}
