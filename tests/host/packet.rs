@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! The stand-in's traffic. It is shaped like DRBD's: a header, and then a bio.
+
+use crate::{
+    breach, c,
+    connection::Connection,
+    sys::{crc32, Pages},
+    transport::{BioList, DATA},
+};
+use kernel::{bindings::bio_vec, page::PAGE_SIZE, prelude::*};
+
+pub(crate) const HELLO: u32 = 0x4845_4c4f;
+pub(crate) const WRITE: u32 = 0x5752_4954;
+pub(crate) const ACK: u32 = 0x4143_4b21;
+pub(crate) const PING: u32 = 0x5049_4e47;
+pub(crate) const PONG: u32 = 0x504f_4e47;
+
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, zerocopy_derive::Immutable)]
+#[repr(C)]
+pub(crate) struct Header {
+    pub(crate) kind: u32,
+    /// Counts the writes of a connection. In a hello, whether the sender resolves conflicts.
+    pub(crate) number: u32,
+    len: u32,
+    checksum: u32,
+}
+
+impl Header {
+    pub(crate) fn new(kind: u32, number: u32) -> Self {
+        Self {
+            kind,
+            number,
+            ..Self::default()
+        }
+    }
+}
+
+/// Marsaglia's xorshift.
+fn random(state: &mut u64) -> u64 {
+    *state ^= *state << 13;
+    *state ^= *state >> 7;
+    *state ^= *state << 17;
+    *state
+}
+
+impl Connection {
+    /// Sends a write of 512 bytes to 256 KiB, whose size, alignment and contents follow from its number.
+    pub(crate) fn send_write(&self, buffer: &mut Pages, number: u32) -> Result {
+        let mut state = 0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(u64::from(number) + 1);
+        let mut pick =
+            |choices: &[usize]| choices[(random(&mut state) >> 8) as usize % choices.len()];
+        let len = 512 * pick(&[1, 3, 8, 8, 8, 9, 16, 64, 135, 512]);
+        let mut offset = pick(&[0, 0, 0, 512]);
+        let zero_copy = pick(&[0, 1, 1]) == 1;
+
+        let (mut pages, mut vectors) = (KVec::new(), KVec::new());
+        let mut header = Header::new(WRITE, number);
+        while (header.len as usize) < len {
+            let mut page = Pages::new(0)?;
+            let size = (len - header.len as usize).min(PAGE_SIZE - offset);
+            let bytes = &mut page.bytes()[offset..][..size];
+            for word in bytes.chunks_exact_mut(8) {
+                word.copy_from_slice(&random(&mut state).to_le_bytes());
+            }
+            header.checksum = crc32(header.checksum, bytes);
+            header.len += size as u32;
+            let vector = bio_vec {
+                bv_page: page.as_ptr(),
+                bv_len: size as u32,
+                bv_offset: offset as u32,
+            };
+            vectors.push(vector, GFP_KERNEL)?;
+            pages.push(page, GFP_KERNEL)?;
+            offset = 0;
+        }
+        self.transport
+            .send(DATA, buffer, header.as_bytes(), c::MSG_MORE)?;
+        let result = self.transport.send_bio(
+            &mut vectors,
+            if zero_copy { c::MSG_SPLICE_PAGES } else { 0 },
+        );
+        // A transport that has neither copied the bytes nor taken references will send rubbish.
+        if !zero_copy {
+            pages.iter_mut().for_each(|page| page.bytes().fill(0xee));
+        }
+        result
+    }
+
+    pub(crate) fn receive_header(&self, kind: u32) -> Result<Header> {
+        let mut header = Header::default();
+        match self
+            .transport
+            .receive(header.as_mut_bytes(), c::MSG_DONTWAIT)
+        {
+            Err(EAGAIN) => self.transport.receive(header.as_mut_bytes(), 0),
+            result => result,
+        }?;
+        if header.kind != kind {
+            breach("the data stream is out of step");
+            return Err(EPROTO);
+        }
+        Ok(header)
+    }
+
+    /// Receives and checks a write: mostly into bios, but now and then in odd pieces, as a read reply.
+    pub(crate) fn receive_write(&self, number: u32) -> Result {
+        let header = self.receive_header(WRITE)?;
+        let (mut checksum, mut left) = (0, header.len as usize);
+        if number % 5 == 4 {
+            let mut page = Pages::new(0)?;
+            while left > 0 {
+                let piece = &mut page.bytes()[..left.min(3584)];
+                self.transport.receive(piece, c::CALLER_BUFFER)?;
+                (checksum, left) = (crc32(checksum, piece), left - piece.len());
+            }
+        } else {
+            let mut list = BioList::new();
+            let result = self.transport.receive_bios(&mut list, left);
+            for (mut pages, len) in list {
+                checksum = crc32(checksum, pages.bytes().get(..len).unwrap_or_default());
+                self.release(pages);
+            }
+            result?;
+        }
+        if (header.number, header.checksum) != (number, checksum) {
+            breach("a write has arrived out of order or with a wrong checksum");
+            return Err(EIO);
+        }
+        Ok(())
+    }
+}
