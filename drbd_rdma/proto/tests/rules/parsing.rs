@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Whatever a peer sends is understood or refused.
+
+use crate::{peer_input::check, seeded};
+use proptest::{collection::vec, prelude::*};
+use proto::{Greeting, Offer, Refusal, Violation};
+use std::collections::HashSet;
+
+const WIRE: &[u8; Greeting::LEN] =
+    b"DRrs\x01\0\x10\0\x01\0\0\x18sessionAsessionB\0\0\0\0\0\0\0\x07";
+
+const GREETING: Greeting = Greeting {
+    refusal: None,
+    offer: Offer {
+        blocks: 16,
+        plain_window: 256,
+        large_window: 24,
+    },
+    session: u64::from_be_bytes(*b"sessionA"),
+    peer_session: u64::from_be_bytes(*b"sessionB"),
+    serial: 7,
+};
+
+/// A valid message with a few bytes changed, and perhaps cut short or extended.
+fn damaged(valid: &'static [u8]) -> impl Strategy<Value = Vec<u8>> {
+    let changes = vec((0..valid.len(), prop_oneof![0..5u8, any::<u8>()]), 0..3);
+    let len = prop_oneof![Just(valid.len()), 0..valid.len() + 8];
+    (changes, len).prop_map(|(changes, len)| {
+        let mut bytes = valid.to_vec();
+        for (at, byte) in changes {
+            bytes[at] = byte;
+        }
+        bytes.resize(len, 0);
+        bytes
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn noise_is_survived(input in vec(any::<u8>(), 0..600)) {
+        check(&input);
+    }
+
+    #[test]
+    fn a_damaged_greeting_is_understood_or_refused(input in damaged(WIRE)) {
+        check(&input);
+    }
+
+    #[test]
+    fn a_damaged_grant_is_understood_or_refused(
+        input in damaged(b"RWIN\0\0\0\x81\0\0\0\x03\0\0\0\x01"),
+    ) {
+        check(&input);
+    }
+
+    #[test]
+    fn a_damaged_tail_is_understood_or_refused(
+        input in damaged(b"\0\0\0\x02ab\0\x01\0\x01c\0\x05\0\x06"),
+    ) {
+        check(&input);
+    }
+}
+
+#[test]
+fn a_tail_without_stream_bytes_needs_a_block() {
+    check(b"");
+    check(b"\0\x01\0\x02");
+    check(b"\0\0\0\0\0\x01\0\x02");
+}
+
+#[test]
+fn the_greeting_keeps_its_wire_format() {
+    assert_eq!(&GREETING.encode(), WIRE);
+    assert_eq!(Greeting::decode_offer(WIRE), Ok(Some(GREETING)));
+}
+
+#[test]
+fn the_c_transport_sends_zeroes_or_nothing() {
+    assert_eq!(Greeting::decode_offer(&[0; 56]), Ok(None));
+    assert_eq!(Greeting::decode_offer(&[]), Ok(None));
+}
+
+#[test]
+fn a_later_version_is_understood_but_version_zero_is_not() {
+    let mut wire = [&WIRE[..], b"more"].concat();
+    wire[4] = 2;
+    assert_eq!(Greeting::decode(&wire), Ok(Some(GREETING)));
+    wire[4] = 0;
+    assert_eq!(Greeting::decode(&wire), Err(Violation::Greeting));
+}
+
+#[test]
+fn an_unknown_refusal_means_try_again() {
+    use Refusal::*;
+    for (code, refusal) in [(1, Busy), (2, Stale), (3, Stranger), (4, Mtu), (5, Busy)] {
+        let mut wire = *WIRE;
+        wire[5] = code;
+        let greeting = Greeting::decode(&wire).unwrap().unwrap();
+        assert_eq!(greeting.refusal, Some(refusal));
+        assert_eq!(greeting.encode() == wire, code < 5);
+    }
+}
+
+#[test]
+fn an_offer_needs_a_session_and_windows_of_three() {
+    for (session, plain, large, usable) in [
+        (1, 3, 3, true),
+        (0, 3, 3, false),
+        (1, 2, 3, false),
+        (1, 3, 2, false),
+    ] {
+        let mut greeting = GREETING;
+        greeting.session = session;
+        (greeting.offer.plain_window, greeting.offer.large_window) = (plain, large);
+        assert_eq!(Greeting::decode_offer(&greeting.encode()).is_ok(), usable);
+    }
+}
+
+#[test]
+fn each_violation_has_its_own_words() {
+    use Violation::*;
+    let all = [
+        Greeting,
+        Stream,
+        Grant,
+        CreditOverflow,
+        NoCredit,
+        TooFarAhead,
+        Frame,
+    ];
+    assert_eq!(HashSet::from(all.map(|v| v.to_string())).len(), all.len());
+}
