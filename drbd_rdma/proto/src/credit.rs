@@ -81,7 +81,8 @@ impl Credits {
             let (theirs, unannounced) = (self.theirs[stream], self.unannounced[stream]);
             // A batch is never one credit, or each grant would call for another in return.
             let batch = (window[stream] / 3).max(2);
-            unannounced >= batch || (theirs < NEEDED && theirs + unannounced >= NEEDED)
+            // For the same reason, a starved peer must be able to pay for a grant and not starve.
+            unannounced >= batch || (theirs < NEEDED && theirs + unannounced > NEEDED)
         };
         if !Stream::BOTH.into_iter().any(due) {
             return None;
@@ -142,8 +143,14 @@ mod tests {
     }
 
     #[test]
-    fn a_starved_peer_gets_a_credit_as_soon_as_it_helps() {
-        for (filled, emptied, granted) in [(10, 1, false), (11, 1, true), (12, 1, false)] {
+    fn a_starved_peer_gets_credits_once_it_has_one_to_spare() {
+        for (filled, emptied, granted) in [
+            (10, 1, false),
+            (11, 1, false),
+            (11, 2, true),
+            (12, 2, false),
+            (12, 3, true),
+        ] {
             let mut credits = open(WINDOW);
             (0..filled).for_each(|_| credits.fill(Stream::Data).unwrap());
             (0..emptied).for_each(|_| credits.empty(Stream::Data));
