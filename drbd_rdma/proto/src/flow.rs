@@ -158,9 +158,15 @@ impl<const N: usize> Flow<N> {
 
     /// Whether a message that was added to the stream's log now would leave at once.
     pub fn is_hungry(&self, stream: Stream) -> bool {
-        self.has_room(stream)
-            && self.outbound[stream].first_unsent().is_none()
-            && self.best_lane(stream).is_some()
+        if !self.has_room(stream) {
+            false
+        } else if self.is_mirrored(stream) {
+            // A message that is unsent because its lane was lost may be on another already.
+            self.active()
+                .any(|(_, lane)| self.accepts(lane, stream) && self.next_mirror(lane).is_none())
+        } else {
+            self.outbound[stream].first_unsent().is_none() && self.best_lane(stream).is_some()
+        }
     }
 
     /// Adds a message to the stream's log, if there is room.
@@ -200,12 +206,21 @@ impl<const N: usize> Flow<N> {
             .map(|(index, _)| index)
     }
 
+    fn is_mirrored(&self, stream: Stream) -> bool {
+        stream == Stream::Control && self.plan.failover
+    }
+
+    /// The first control message that has been neither delivered nor posted on `lane`.
+    fn next_mirror(&self, lane: &Lane) -> Option<Seq> {
+        let log = &self.outbound.control;
+        log.find(lane.control, |entry| entry != Entry::Delivered)
+    }
+
     fn next_payload(&mut self, index: usize, stream: Stream) -> Option<Send> {
-        let log = &self.outbound[stream];
-        let unsent = log.first_unsent();
-        let seq = if stream == Stream::Control && self.plan.failover {
+        let unsent = self.outbound[stream].first_unsent();
+        let seq = if self.is_mirrored(stream) {
             let lane = self.lane(index).filter(|lane| self.accepts(lane, stream))?;
-            log.find(lane.control, |entry| entry != Entry::Delivered)?
+            self.next_mirror(lane)?
         } else {
             unsent.filter(|_| self.best_lane(stream) == Some(index))?
         };

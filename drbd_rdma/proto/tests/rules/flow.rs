@@ -107,11 +107,17 @@ fn the_last_credit_is_kept_for_a_grant() {
 
 #[test]
 fn data_leaves_room_for_control_and_control_for_a_grant() {
-    let mut flow = open(OURS, 1);
+    let mut flow = open(
+        Plan {
+            send_queue: 16,
+            ..OURS
+        },
+        1,
+    );
     push(&mut flow, Data, 40);
-    assert_eq!(post(&mut flow, 0).len(), 28);
+    assert_eq!(post(&mut flow, 0).len(), 13);
     push(&mut flow, Control, 9);
-    assert_eq!(post(&mut flow, 0).len(), 3);
+    assert_eq!(post(&mut flow, 0).len(), 2);
     for grants in [1, 0] {
         for _ in 0..2 {
             let grant = Grant {
@@ -120,7 +126,7 @@ fn data_leaves_room_for_control_and_control_for_a_grant() {
             };
             flow.granted(0, grant).unwrap();
         }
-        assert_eq!((post(&mut flow, 0).len(), flow.queued(0)), (grants, 32));
+        assert_eq!((post(&mut flow, 0).len(), flow.queued(0)), (grants, 16));
     }
 }
 
@@ -220,4 +226,29 @@ fn a_peer_is_held_to_its_credits_and_the_horizon() {
     assert_eq!(refusal(0, 65), Some(Violation::TooFarAhead));
     assert_eq!([64; 7].map(|seq| refusal(0, seq)), [None; 7]);
     assert_eq!(refusal(0, 1), Some(Violation::NoCredit));
+}
+
+#[test]
+fn a_mirror_that_is_left_alone_does_not_hold_up_the_next_control_message() {
+    let mut flow = open(OURS, 2);
+    push(&mut flow, Control, 1);
+    post(&mut flow, 0);
+    flow.retire(0);
+    assert!(!flow.is_hungry(Control));
+    assert_eq!(post(&mut flow, 1), [payload(Control, 1)]);
+    flow.remove(0, true);
+    assert!(flow.is_hungry(Control));
+}
+
+#[test]
+fn unread_messages_of_lost_lanes_count_against_the_horizon() {
+    let mut flow = open(OURS, 0);
+    let refused = (1..100).find_map(|seq| {
+        if flow.credits(0).is_none_or(|(_, theirs)| theirs.data < 2) {
+            flow.remove(0, true);
+            open_lane(&mut flow, 100);
+        }
+        Some((seq, flow.arrived(0, Data, Seq::new(seq), NO_CREDITS).err()?))
+    });
+    assert_eq!(refused, Some((65, Violation::TooFarAhead)));
 }

@@ -151,3 +151,9 @@ fn only_a_setting_out_of_range_is_reported() {
         assert_eq!(used, [None, Some(least), None, None, Some(most)]);
     }
 }
+
+#[test]
+fn the_smallest_log_has_spare_pages_for_two_large_messages() {
+    let sizes = Sizes::new(Buffers::default(), limits(17, 18), true);
+    assert_eq!(plan(sizes, Some(sizes)).spare_pages(), 32);
+}

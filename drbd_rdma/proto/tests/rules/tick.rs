@@ -131,3 +131,14 @@ fn ticks_are_needed_for_a_log_a_queue_a_gap_or_a_second_lane() {
     assert!(!flow.is_idle());
     assert!(!open(OURS, 2).is_idle());
 }
+
+#[test]
+fn a_lane_that_has_worked_for_half_of_the_wait_is_an_alternative() {
+    let mut flow = open(OURS, 2);
+    push(&mut flow, Data, 1);
+    post(&mut flow, 0);
+    (0..3).for_each(|_| assert_eq!(tick(&mut flow), None));
+    assert_eq!(post(&mut flow, 1), [Send::Probe]);
+    flow.sent(1, Send::Probe);
+    assert_eq!(watch(&mut flow, &[]), Some((2, Trouble::Silent(0))));
+}
