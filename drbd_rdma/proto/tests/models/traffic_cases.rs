@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! The bounds within which traffic is checked.
+
+use crate::{
+    check,
+    common::c_flow::CSizes,
+    traffic::{Sight::*, Traffic},
+};
+use proto::{Framing, PerStream, Plan};
+
+/// The data log is two less than the window, as `Sizes::plan` makes it.
+const PLAIN: Plan = Plan {
+    framing: Framing::Plain,
+    failover: true,
+    window: PerStream::new(4, 3),
+    log: PerStream::new(2, 2),
+    send_queue: 4,
+};
+
+const LARGE: Plan = Plan {
+    framing: Framing::Large(1),
+    ..PLAIN
+};
+
+const SMALLEST: Plan = Plan {
+    window: PerStream::new(3, 3),
+    log: PerStream::new(1, 1),
+    ..PLAIN
+};
+
+/// The least in which only every second send asks for a completion.
+const UNSIGNALLED: Plan = Plan {
+    window: PerStream::new(8, 3),
+    log: PerStream::new(6, 6),
+    send_queue: 6,
+    ..PLAIN
+};
+
+const OURS: Traffic = Traffic {
+    plan: PLAIN,
+    c: None,
+    paths: 1,
+    writes: writes((0, 0), (0, 0)),
+    losses: 0,
+    rejoin: true,
+    cold: false,
+    prompt: false,
+    sights: &[],
+};
+
+/// The control stream has C's default sizes. The data stream is scaled down, with a divisor that
+/// keeps the level at which C sees a shortage above one credit, as it is by default.
+const WITH_C: Traffic = Traffic {
+    plan: Plan {
+        failover: false,
+        ..PLAIN
+    },
+    c: Some(CSizes {
+        window: PerStream::new(4, 4),
+        sends: PerStream::new(8, 8),
+        divisor: PerStream::new(2, 8),
+    }),
+    ..OURS
+};
+
+/// The data and control messages of each side.
+const fn writes(first: (usize, usize), second: (usize, usize)) -> [PerStream<usize>; 2] {
+    [
+        PerStream::new(first.0, first.1),
+        PerStream::new(second.0, second.1),
+    ]
+}
+
+/// Makes a test of each case: its name, and how it differs from another.
+macro_rules! cases {
+    ($($(#[$attribute:meta])* $name:ident: $base:ident { $($field:ident: $value:expr),* })*) => {$(
+        #[test]
+        $(#[$attribute])*
+        fn $name() {
+            check(stringify!($name), Traffic { $($field: $value,)* ..$base });
+        }
+    )*};
+}
+
+cases! {
+    a_new_lane_opens_in_any_order: OURS {
+        writes: writes((2, 1), (1, 0)), cold: true, sights: &[Starved, SendQueueFull]
+    }
+    plain_credits_return_in_both_directions: OURS {
+        writes: writes((4, 1), (2, 1)), prompt: true, sights: &[Starved]
+    }
+    stalled_readers_do_not_trade_grants: OURS {
+        plan: SMALLEST, writes: writes((1, 1), (1, 1)), prompt: true
+    }
+    piggybacked_credits_return_in_both_directions: OURS {
+        plan: LARGE, writes: writes((4, 1), (2, 1)), prompt: true, sights: &[Starved]
+    }
+    a_second_lane_takes_over_data: OURS {
+        paths: 2, losses: 1, writes: writes((2, 0), (0, 0)), sights: &[Duplicate, Overtaking]
+    }
+    a_second_lane_takes_over_control: OURS {
+        paths: 2, losses: 1, writes: writes((0, 1), (0, 0)), sights: &[Duplicate]
+    }
+    the_only_lane_is_replaced: OURS {
+        plan: LARGE, losses: 1, writes: writes((2, 0), (0, 1)), sights: &[Duplicate]
+    }
+    unsignalled_sends_survive_a_loss: OURS {
+        plan: UNSIGNALLED, paths: 2, losses: 1, prompt: true, writes: writes((0, 3), (0, 0)),
+        sights: &[Duplicate]
+    }
+    the_lane_that_is_left_needs_no_tick: OURS {
+        plan: UNSIGNALLED, paths: 2, losses: 1, rejoin: false, prompt: true,
+        writes: writes((0, 4), (0, 0)), sights: &[Duplicate]
+    }
+    credits_return_to_and_from_c: WITH_C {
+        writes: writes((4, 1), (3, 1)), cold: true, prompt: true, sights: &[Starved]
+    }
+    c_never_gets_a_duplicate: WITH_C {
+        paths: 2, losses: 1, writes: writes((1, 0), (1, 0)), sights: &[Duplicate, InDoubt]
+    }
+    two_lanes_carry_both_directions: OURS {
+        plan: LARGE, paths: 2, losses: 1, prompt: true, writes: writes((1, 0), (0, 1)),
+        sights: &[Duplicate]
+    }
+    #[ignore = "long"]
+    long_plain_credits: OURS { writes: writes((4, 1), (2, 1)), sights: &[Starved] }
+    #[ignore = "long"]
+    long_two_losses: OURS {
+        paths: 2, losses: 2, writes: writes((3, 0), (0, 0)), sights: &[Duplicate, Overtaking]
+    }
+    #[ignore = "long"]
+    long_credits_with_c: WITH_C { writes: writes((5, 2), (3, 1)), prompt: true, sights: &[Starved] }
+}

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Long sessions with real sizes and real bytes, in a random order of events.
+//!
+//! A failure names its seed, and `SEED=<number>` runs that one alone.
+
+mod bytes;
+#[path = "../common/mod.rs"]
+mod common;
+mod run;
+
+use run::{Run, Tally};
+use std::{env, ops::Range, panic};
+
+fn play(seed: u64, ticks: usize, tally: &mut Tally) {
+    let run = panic::AssertUnwindSafe(|| Run::new(seed, tally).play(ticks).unwrap());
+    assert!(panic::catch_unwind(run).is_ok(), "failed with SEED={seed}");
+}
+
+fn simulate(seeds: Range<u64>, ticks: usize) {
+    let mut tally = Tally::default();
+    if let Ok(seed) = env::var("SEED") {
+        return play(seed.parse().expect("SEED is a number"), ticks, &mut tally);
+    }
+    seeds.for_each(|seed| play(seed, ticks, &mut tally));
+    println!("{tally:?}");
+    let counts = [
+        tally.bytes,
+        tally.wraps,
+        tally.duplicates,
+        tally.probes,
+        tally.silent_lanes,
+    ];
+    assert!(!counts.contains(&0), "something never happened: {tally:?}");
+}
+
+#[test]
+fn every_byte_arrives_once_and_in_order() {
+    simulate(0..30, 60);
+}
+
+#[test]
+#[ignore = "long"]
+fn every_byte_arrives_in_many_long_sessions() {
+    simulate(100..250, 200);
+}
