@@ -124,7 +124,7 @@ cases! {
         sights: &[Duplicate]
     }
     #[ignore = "long"]
-    long_plain_credits: OURS { writes: writes((4, 1), (2, 1)), sights: &[Starved] }
+    long_plain_credits: OURS { writes: writes((5, 2), (2, 1)), prompt: true, sights: &[Starved] }
     #[ignore = "long"]
     long_two_losses: OURS {
         paths: 2, losses: 2, writes: writes((3, 0), (0, 0)), sights: &[Duplicate, Overtaking]

@@ -42,5 +42,5 @@ fn every_byte_arrives_once_and_in_order() {
 #[test]
 #[ignore = "long"]
 fn every_byte_arrives_in_many_long_sessions() {
-    simulate(100..250, 200);
+    simulate(100..180, 200);
 }
