@@ -2,15 +2,45 @@
 
 //! One try at a connection, made by dialling or by answering. Dropping it releases all it holds.
 
-use crate::{cause::Cause, path::Path, session::Session};
+use crate::{
+    cause::Cause,
+    path::Path,
+    session::Session, //
+};
 use core::time::Duration;
 use kernel::prelude::*;
-use proto::{DeviceLimits, Framing, Greeting, Refusal, Sizes};
-use rdma::{
-    state::{Connecting, Ready, Requested, ResolvingAddr, ResolvingRoute, Routed, WantsQueues},
-    Capacity, Cm, Connection, Device, Failure, HasQueues, Id,
+use proto::{
+    DeviceLimits,
+    Framing,
+    Greeting,
+    Refusal,
+    Sizes, //
 };
-use support::{executor::Waker, gfp, Name, Net, Page};
+use rdma::{
+    state::{
+        Connecting,
+        Ready,
+        Requested,
+        ResolvingAddr,
+        ResolvingRoute,
+        Routed,
+        WantsQueues, //
+    },
+    Capacity,
+    Cm,
+    Connection,
+    Device,
+    Failure,
+    HasQueues,
+    Id, //
+};
+use support::{
+    executor::Waker,
+    gfp,
+    Name,
+    Net,
+    Page, //
+};
 
 /// The buffers that are posted before the connection is up. The peer's first grant needs one.
 pub(crate) const EARLY_BUFFERS: usize = 2;

@@ -5,8 +5,16 @@
 use crate::log::Level;
 use core::fmt;
 use kernel::prelude::*;
-use proto::{Refusal, Violation, MAX_LANES};
-use rdma::{Failure, Rejection, Status};
+use proto::{
+    Refusal,
+    Violation,
+    MAX_LANES, //
+};
+use rdma::{
+    Failure,
+    Rejection,
+    Status, //
+};
 use support::Name;
 
 /// Why an attempt has failed, or a lane has been lost.

@@ -3,25 +3,48 @@
 //! The job that gets a path a lane, and another whenever that is lost.
 
 use crate::{
-    attempt::{Attempt, Step},
+    attempt::{
+        Attempt,
+        Step, //
+    },
     cause::Cause,
     listener::Subscription,
     log::Level,
     path::Path,
     session::Session,
-    Services,
+    Services, //
 };
 use core::time::Duration;
 use kernel::{
     new_spinlock,
     prelude::*,
-    sync::{Arc, SpinLock},
+    sync::{
+        Arc,
+        SpinLock, //
+    },
 };
-use proto::{Due, Framing, Greeting, Pace, Peer, Refusal};
-use rdma::{state::Requested, Connection, Id};
+use proto::{
+    Due,
+    Framing,
+    Greeting,
+    Pace,
+    Peer,
+    Refusal, //
+};
+use rdma::{
+    state::Requested,
+    Connection,
+    Id, //
+};
 use support::{
-    executor::{Job, Next, Waker},
-    gfp, time, Net,
+    executor::{
+        Job,
+        Next,
+        Waker, //
+    },
+    gfp,
+    time,
+    Net, //
 };
 
 /// The longest pause while the rest of the connection is up, or when trying again costs nothing.
@@ -108,14 +131,9 @@ impl Connector {
     }
 
     fn pace(&self) -> Pace {
-        let longest = self.session.settings.connect_interval;
         Pace {
             patience: self.session.patience(),
-            longest_pause: if self.session.is_connected() {
-                SHORT_PAUSE
-            } else {
-                longest
-            },
+            longest_pause: self.session.settings.connect_interval,
         }
     }
 
@@ -125,8 +143,8 @@ impl Connector {
         self.path.report(cause);
         self.path.set_up(&self.mailbox, false);
         let mut pace = self.pace();
-        if cause.is_local() {
-            pace.longest_pause = SHORT_PAUSE;
+        if cause.is_local() || self.session.is_connected() {
+            pace.longest_pause = pace.longest_pause.min(SHORT_PAUSE);
         }
         self.machine
             .failed(time::now(), pace, support::random() as u8);

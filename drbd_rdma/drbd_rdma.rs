@@ -35,12 +35,24 @@ mod testing;
 mod transport;
 
 use core::fmt;
-use kernel::{debugfs, prelude::*, sync::Arc};
+use kernel::{
+    debugfs,
+    prelude::*,
+    sync::Arc, //
+};
 use listener::Listeners;
-use rdma::{Census, Cm, Stack};
+use rdma::{
+    Census,
+    Cm,
+    Stack, //
+};
 use support::{
-    executor::{Executor, Priority, Spawner},
-    gfp,
+    executor::{
+        Executor,
+        Priority,
+        Spawner, //
+    },
+    gfp, //
 };
 
 module! {

@@ -8,24 +8,47 @@
 use crate::{
     cause::Cause,
     connector::Mailbox,
-    log::{Level, RateLimit},
+    log::{
+        Level,
+        RateLimit, //
+    },
     path::Path,
-    Services,
+    Services, //
 };
-use core::{fmt, net::SocketAddr, time::Duration};
+use core::{
+    fmt,
+    net::SocketAddr,
+    time::Duration, //
+};
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc,
+        Mutex, //
+    },
 };
-use proto::{Greeting, Refusal};
+use proto::{
+    Greeting,
+    Refusal, //
+};
 use rdma::{
-    state::{Listening, Requested},
-    Cm, Id,
+    state::{
+        Listening,
+        Requested, //
+    },
+    Cm,
+    Id, //
 };
 use support::{
-    executor::{Job, Next, Waker},
-    gfp, Name, Net,
+    executor::{
+        Job,
+        Next,
+        Waker, //
+    },
+    gfp,
+    Name,
+    Net, //
 };
 
 /// How many requests may be waiting for an answer. DRBD has at most 31 peers.

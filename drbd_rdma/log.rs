@@ -2,12 +2,21 @@
 
 //! Messages for the administrator.
 
-use core::{fmt, time::Duration};
+use core::{
+    fmt,
+    time::Duration, //
+};
 use kernel::{
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    },
 };
-use support::{time, Name};
+use support::{
+    time,
+    Name, //
+};
 
 /// How much attention a message calls for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,24 +5,39 @@
 use crate::{
     cause::Cause,
     connector::Mailbox,
-    log::{Level, RateLimit, Tag},
+    log::{
+        Level,
+        RateLimit,
+        Tag, //
+    },
 };
 use core::{
     fmt,
-    mem::{discriminant, Discriminant},
-    time::Duration,
+    mem::{
+        discriminant,
+        Discriminant, //
+    },
+    time::Duration, //
 };
 use kernel::{
     new_mutex, new_spinlock,
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
-        Arc, Mutex, SpinLock,
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc,
+        Mutex,
+        SpinLock, //
     },
 };
 use proto::DeviceLimits;
 use rdma::Device;
-use support::{gfp, time};
+use support::{
+    gfp,
+    time, //
+};
 
 /// A number that only grows.
 pub(crate) struct Counter(Atomic<u64>);

@@ -16,33 +16,72 @@ mod traffic;
 mod writer;
 
 use crate::{
-    attempt::{add_buffers, EARLY_BUFFERS},
+    attempt::{
+        add_buffers,
+        EARLY_BUFFERS, //
+    },
     cause::Cause,
     connector::Mailbox,
-    log::{Level, Tag},
+    log::{
+        Level,
+        Tag, //
+    },
     path::Path,
-    Services,
+    Services, //
 };
-use alarm::{Alarm, Span};
-use core::{fmt, time::Duration};
-use drbd::{Control, Settings, Stats};
+use alarm::{
+    Alarm,
+    Span, //
+};
+use core::{
+    fmt,
+    time::Duration, //
+};
+use drbd::{
+    Control,
+    Settings,
+    Stats, //
+};
 use kernel::{
     new_condvar, new_mutex,
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
-        Arc, CondVar, CondVarTimeoutResult, Mutex,
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc,
+        CondVar,
+        CondVarTimeoutResult,
+        Mutex, //
     },
 };
 use lane::Lane;
 use poller::Poller;
 use proto::{
-    Buffers, DeviceLimits, Framing, Greeting, Identity, Peer, PerStream, Refusal, Sizes, Stream,
-    Terms,
+    Buffers,
+    DeviceLimits,
+    Framing,
+    Greeting,
+    Identity,
+    Peer,
+    PerStream,
+    Refusal,
+    Sizes,
+    Stream,
+    Terms, //
 };
-use rdma::{Connection, Tuning};
+use rdma::{
+    Connection,
+    Tuning, //
+};
 use reader::Reader;
-use support::{executor::Waker, gfp, time, Latch};
+use support::{
+    executor::Waker,
+    gfp,
+    time,
+    Latch, //
+};
 use traffic::Traffic;
 
 /// The longest that a close waits for accepted sends to reach the peer.

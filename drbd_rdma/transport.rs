@@ -4,21 +4,47 @@
 
 use crate::{
     connector::Connector,
-    log::{Level, Tag},
+    log::{
+        Level,
+        Tag, //
+    },
     path::Path,
-    session::{self, Session},
-    Services,
+    session::{
+        self,
+        Session, //
+    },
+    Services, //
 };
-use core::{fmt, time::Duration};
+use core::{
+    fmt,
+    time::Duration, //
+};
 use drbd::{
-    Bios, Connecting, Control, Hint, Payload, ReceiveError, Role, Sending, Settings, Sink, Stats,
+    Bios,
+    Connecting,
+    Control,
+    Hint,
+    Payload,
+    ReceiveError,
+    Role,
+    Sending,
+    Settings,
+    Sink,
+    Stats, //
 };
 use kernel::{
     new_mutex, new_spinlock,
     prelude::*,
-    sync::{Arc, Mutex, SpinLock},
+    sync::{
+        Arc,
+        Mutex,
+        SpinLock, //
+    },
 };
-use proto::{DeviceLimits, Stream};
+use proto::{
+    DeviceLimits,
+    Stream, //
+};
 use support::gfp;
 
 struct Configuration {

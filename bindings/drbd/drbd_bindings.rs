@@ -17,7 +17,14 @@
     unsafe_op_in_unsafe_fn
 )]
 
-pub use kernel::bindings::{bio, bio_list, module, net, page, seq_file};
+pub use kernel::bindings::{
+    bio,
+    bio_list,
+    module,
+    net,
+    page,
+    seq_file, //
+};
 use kernel::ffi;
 
 include!(concat!(env!("GENERATED"), "/drbd/generated.rs"));

@@ -17,7 +17,11 @@
     unsafe_op_in_unsafe_fn
 )]
 
-pub use kernel::bindings::{dma_data_direction, net, page};
+pub use kernel::bindings::{
+    dma_data_direction,
+    net,
+    page, //
+};
 use kernel::ffi;
 
 include!(concat!(env!("GENERATED"), "/rdma/generated.rs"));

@@ -18,7 +18,15 @@
 )]
 
 pub use kernel::bindings::{
-    bio, bio_vec, bvec_iter, completion, net, page, timer_list, work_struct, workqueue_struct,
+    bio,
+    bio_vec,
+    bvec_iter,
+    completion,
+    net,
+    page,
+    timer_list,
+    work_struct,
+    workqueue_struct, //
 };
 use kernel::ffi;
 

@@ -3,7 +3,11 @@
 //! Timeouts that DRBD sets where it cannot sleep.
 
 use core::time::Duration;
-use kernel::sync::atomic::{Acquire, Atomic, Release};
+use kernel::sync::atomic::{
+    Acquire,
+    Atomic,
+    Release, //
+};
 use support::time;
 
 /// An `Option<Duration>` that can be shared, to the millisecond.

@@ -3,11 +3,31 @@
 //! A lane: the queue pair that a path contributes to a session.
 
 use super::outbox::Outgoing;
-use crate::{cause::Cause, connector::Mailbox, path::Path};
-use kernel::{prelude::*, sync::Arc};
-use proto::{Kind, Plan, Send, Violation, SMALL};
-use rdma::{Connection, Message, MAX_BYTES};
-use support::{gfp, Deque};
+use crate::{
+    cause::Cause,
+    connector::Mailbox,
+    path::Path, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use proto::{
+    Kind,
+    Plan,
+    Send,
+    Violation,
+    SMALL, //
+};
+use rdma::{
+    Connection,
+    Message,
+    MAX_BYTES, //
+};
+use support::{
+    gfp,
+    Deque, //
+};
 
 // A control message can still be on its way on one lane when it has been delivered on another and
 // its memory is reused. That is only safe because each lane has its own copy.

@@ -7,8 +7,19 @@
 
 use drbd::Payload;
 use kernel::prelude::*;
-use proto::{Flow, Packer, Plan, Stream, BLOCK};
-use support::{gfp, Deque, Fragment, Page};
+use proto::{
+    Flow,
+    Packer,
+    Plan,
+    Stream,
+    BLOCK, //
+};
+use support::{
+    gfp,
+    Deque,
+    Fragment,
+    Page, //
+};
 
 pub(super) struct Outgoing {
     pub(super) packer: Packer,

@@ -3,15 +3,24 @@
 //! The job of a session: completions, the control stream, and time.
 
 use super::{
-    traffic::{Incoming, TICK},
-    End, Session, State,
+    traffic::{
+        Incoming,
+        TICK, //
+    },
+    End,
+    Session,
+    State, //
 };
 use core::time::Duration;
 use kernel::sync::Arc;
 use proto::Stream;
 use support::{
-    executor::{Job, Next, Waker},
-    time,
+    executor::{
+        Job,
+        Next,
+        Waker, //
+    },
+    time, //
 };
 
 /// The most control messages that are delivered in one pass.

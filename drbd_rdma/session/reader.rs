@@ -2,12 +2,33 @@
 
 //! DRBD's receives. The data stream is read as plain bytes, wherever its messages end.
 
-use super::{traffic::Incoming, End, Session};
-use core::{ops::Range, time::Duration};
-use drbd::{Bios, ReceiveError, Sink};
-use kernel::{page::PAGE_SIZE, prelude::*, sync::CondVarTimeoutResult};
-use proto::{Piece, Stream};
-use support::{time, Page};
+use super::{
+    traffic::Incoming,
+    End,
+    Session, //
+};
+use core::{
+    ops::Range,
+    time::Duration, //
+};
+use drbd::{
+    Bios,
+    ReceiveError,
+    Sink, //
+};
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::CondVarTimeoutResult, //
+};
+use proto::{
+    Piece,
+    Stream, //
+};
+use support::{
+    time,
+    Page, //
+};
 
 /// An allocation that takes this long has been slowed down by DRBD, which sleeps twice as long.
 const THROTTLED: Duration = Duration::from_millis(50);

@@ -2,17 +2,49 @@
 
 //! The buffers and queue pairs that go with a [`Flow`], which decides what becomes of them.
 
-use super::{lane::Lane, outbox::Outbox, End};
-use crate::{cause::Cause, connector::Mailbox, log::Level, path::Path};
+use super::{
+    lane::Lane,
+    outbox::Outbox,
+    End, //
+};
+use crate::{
+    cause::Cause,
+    connector::Mailbox,
+    log::Level,
+    path::Path, //
+};
 use core::time::Duration;
 use drbd::Payload;
-use kernel::{prelude::*, sync::Arc};
-use proto::{
-    Arrival, Fate, Flow, Framing, Grant, Kind, Layout, PerStream, Piece, Plan, Send, Seq, Stream,
-    Trouble, Violation, MAX_LANES,
+use kernel::{
+    prelude::*,
+    sync::Arc, //
 };
-use rdma::{Buffer, Received};
-use support::{gfp, Deque};
+use proto::{
+    Arrival,
+    Fate,
+    Flow,
+    Framing,
+    Grant,
+    Kind,
+    Layout,
+    PerStream,
+    Piece,
+    Plan,
+    Send,
+    Seq,
+    Stream,
+    Trouble,
+    Violation,
+    MAX_LANES, //
+};
+use rdma::{
+    Buffer,
+    Received, //
+};
+use support::{
+    gfp,
+    Deque, //
+};
 
 /// How often a session that is not idle looks at its lanes.
 pub(super) const TICK: Duration = Duration::from_millis(250);

@@ -2,11 +2,22 @@
 
 //! DRBD's sends.
 
-use super::{End, Session, State};
-use drbd::{Hint, Payload, Sending};
+use super::{
+    End,
+    Session,
+    State, //
+};
+use drbd::{
+    Hint,
+    Payload,
+    Sending, //
+};
 use kernel::{
     prelude::*,
-    sync::{CondVarTimeoutResult, MutexGuard},
+    sync::{
+        CondVarTimeoutResult,
+        MutexGuard, //
+    },
 };
 use proto::Stream;
 use support::time;

@@ -5,23 +5,39 @@
 use crate::c;
 use kernel::{
     new_mutex,
+    page::PAGE_SIZE,
     prelude::*,
     sync::{
-        atomic::{Acquire, Atomic, Release},
-        Arc, Mutex,
+        atomic::{
+            Acquire,
+            Atomic,
+            Release, //
+        },
+        Arc,
+        Mutex, //
     },
 };
-use support::gfp;
+use support::{
+    gfp,
+    Page, //
+};
+
+struct State {
+    /// Counts closes.
+    epoch: u64,
+    /// DRBD writes to some of the packets that it is given, so it gets a copy.
+    scratch: Page,
+}
 
 /// # Invariants
 ///
-/// `transport` is valid for whoever holds `epoch` and finds it equal to their [`Control`]'s.
+/// `transport` is valid for whoever holds `state` and finds the epoch equal to their [`Control`]'s.
 #[pin_data]
 pub(crate) struct Link {
     transport: *mut c::drbd_transport,
-    /// Counts closes. Holding it also serialises the calls, for which DRBD has no lock of its own.
+    /// Holding it also serialises the calls, for which DRBD has no lock of its own.
     #[pin]
-    epoch: Mutex<u64>,
+    state: Mutex<State>,
     /// DRBD has reset its side of the stream after a connect.
     ready: Atomic<bool>,
 }
@@ -33,9 +49,13 @@ unsafe impl Sync for Link {}
 
 impl Link {
     pub(crate) fn new(transport: *mut c::drbd_transport) -> Result<Arc<Self>> {
+        let state = State {
+            epoch: 0,
+            scratch: Page::new()?,
+        };
         let link = pin_init!(Self {
             transport,
-            epoch <- new_mutex!(0, "drbd::control"),
+            state <- new_mutex!(state, "drbd::control"),
             ready: Atomic::new(false),
         });
         Arc::pin_init(link, gfp()?)
@@ -49,7 +69,7 @@ impl Link {
     pub(crate) unsafe fn lend(self: &Arc<Self>) -> Control {
         self.revoke();
         self.ready.store(false, Release);
-        let epoch = *self.epoch.lock();
+        let epoch = self.state.lock().epoch;
         Control(Some((self.clone(), epoch)))
     }
 
@@ -59,7 +79,7 @@ impl Link {
 
     /// Disarms every handle, and waits for a call in progress.
     pub(crate) fn revoke(&self) {
-        *self.epoch.lock() += 1;
+        self.state.lock().epoch += 1;
     }
 }
 
@@ -82,31 +102,37 @@ impl Control {
             .is_some_and(|(link, _)| link.ready.load(Acquire))
     }
 
-    fn call(&self, f: impl FnOnce(*mut c::drbd_transport)) {
+    fn call(&self, f: impl FnOnce(*mut c::drbd_transport, &mut Page)) {
         if let Some((link, epoch)) = &self.0 {
-            let current = link.epoch.lock();
-            if *current == *epoch && self.is_ready() {
-                f(link.transport);
+            let mut state = link.state.lock();
+            if state.epoch == *epoch && self.is_ready() {
+                f(link.transport, &mut state.scratch);
             }
         }
     }
 
     /// Hands over the next bytes of the stream, which DRBD acts on before this returns.
     pub fn deliver(&self, bytes: &[u8]) {
-        for chunk in bytes.chunks(1 << 20) {
-            let mut buffer = c::drbd_const_buffer {
-                buffer: chunk.as_ptr(),
-                avail: chunk.len() as c_uint,
-            };
-            // SAFETY: The transport is valid and calls are serialised. DRBD only reads the bytes,
-            // and copies what it keeps.
-            self.call(|transport| unsafe { c::drbd_control_data_ready(transport, &mut buffer) });
+        for chunk in bytes.chunks(PAGE_SIZE) {
+            self.call(|transport, scratch| {
+                let Some(copy) = scratch.bytes_mut().get_mut(..chunk.len()) else {
+                    return;
+                };
+                copy.copy_from_slice(chunk);
+                let mut buffer = c::drbd_const_buffer {
+                    buffer: copy.as_mut_ptr(),
+                    avail: chunk.len() as c_uint,
+                };
+                // SAFETY: The transport is valid and calls are serialised. The bytes are DRBD's
+                // during the call, and it copies what it keeps.
+                unsafe { c::drbd_control_data_ready(transport, &mut buffer) }
+            });
         }
     }
 
     fn event(&self, event: c::drbd_tr_event) {
         // SAFETY: The transport is valid.
-        self.call(|transport| unsafe { c::drbd_control_event(transport, event) });
+        self.call(|transport, _| unsafe { c::drbd_control_event(transport, event) });
     }
 
     /// Reports that nothing has come for as long as the control timeout.

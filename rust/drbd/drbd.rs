@@ -28,11 +28,20 @@ mod slot;
 pub use control::Control;
 pub use path::Path;
 pub use payload::Payload;
-pub use receive::{Bios, Charged, ReceiveError, Sink};
+pub use receive::{
+    Bios,
+    Charged,
+    ReceiveError,
+    Sink, //
+};
 pub use registration::Registration;
 pub use settings::Settings;
 
-use core::{fmt, marker::PhantomData, time::Duration};
+use core::{
+    fmt,
+    marker::PhantomData,
+    time::Duration, //
+};
 use drbd_bindings as c;
 use kernel::prelude::*;
 

@@ -3,22 +3,50 @@
 //! The `drbd_transport_ops` table: pointers become references here, and results become errnos.
 
 use crate::{
-    c, control::Link, registration, slot::Slot, Bios, Connecting, Connection, Hint, Path, Payload,
-    ReceiveError, Role, Sending, Settings, Sink, Stream, Transport,
+    c,
+    control::Link,
+    registration,
+    slot::Slot,
+    Bios,
+    Connecting,
+    Connection,
+    Hint,
+    Path,
+    Payload,
+    ReceiveError,
+    Role,
+    Sending,
+    Settings,
+    Sink,
+    Stream,
+    Transport, //
 };
-use core::{cell::UnsafeCell, fmt, marker::PhantomData};
+use core::{
+    cell::UnsafeCell,
+    fmt,
+    marker::PhantomData, //
+};
 use kernel::{
     error::from_result,
     page::PAGE_SIZE,
     prelude::*,
     seq_file::SeqFile,
     sync::{
-        atomic::{Atomic, Relaxed},
-        Arc,
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc, //
     },
-    task::MAX_SCHEDULE_TIMEOUT,
+    task::MAX_SCHEDULE_TIMEOUT, //
 };
-use support::{gfp, no_io, time, Page};
+use support::{
+    gfp,
+    no_io,
+    time,
+    Name,
+    Page, //
+};
 
 /// What DRBD allocates, zeroed, for a connection.
 ///
@@ -39,12 +67,16 @@ struct RawPath<T: Transport> {
 
 struct Instance<T> {
     transport: T,
+    /// A copy of `log_prefix`, which is left dangling when the resource is renamed.
+    resource: Name,
     link: Arc<Link>,
     /// Where `recv` puts bytes for which DRBD brings no buffer.
     buffer: UnsafeCell<Page>,
     timeouts: [Atomic<c_long>; 2],
     /// Whether the last `connect` has succeeded.
     connected: Atomic<bool>,
+    /// Whether a receive has reported the end of this connection.
+    closed: Atomic<bool>,
 }
 
 // SAFETY: Only `recv` touches `buffer`, and only DRBD's receiver thread calls that.
@@ -54,6 +86,23 @@ impl<T: Transport> Instance<T> {
     fn close(&self) {
         self.link.revoke();
         self.transport.close();
+    }
+
+    /// The result of a receive of `size` bytes, after which `missing` of them are still wanted.
+    fn received(
+        &self,
+        result: Result<(), ReceiveError>,
+        size: usize,
+        missing: usize,
+    ) -> Result<c_int> {
+        match result {
+            Ok(()) if missing == 0 => Ok(size.try_into()?),
+            Ok(()) => Err(EIO),
+            // While it discards a packet, DRBD would take 0 as "try again" for ever.
+            Err(ReceiveError::Closed) if self.closed.xchg(true, Relaxed) => Err(ECONNRESET),
+            Err(ReceiveError::Closed) => Ok(0),
+            Err(ReceiveError::Failed(error)) => Err(error),
+        }
     }
 
     fn timeout(&self, stream: c::drbd_stream) -> &Atomic<c_long> {
@@ -69,16 +118,6 @@ fn stream_from(raw: c::drbd_stream) -> Stream {
     match raw {
         c::drbd_stream_DATA_STREAM => Stream::Data,
         _ => Stream::Control,
-    }
-}
-
-/// The result of a receive of `size` bytes, after which `missing` of them are still wanted.
-fn received(result: Result<(), ReceiveError>, size: usize, missing: usize) -> Result<c_int> {
-    match result {
-        Ok(()) if missing == 0 => Ok(size.try_into()?),
-        Ok(()) => Err(EIO),
-        Err(ReceiveError::Closed) => Ok(0),
-        Err(ReceiveError::Failed(error)) => Err(error),
     }
 }
 
@@ -158,26 +197,28 @@ impl<T: Transport> Ops<T> {
         raw: *mut c::drbd_transport,
         conf: *mut c::net_conf,
     ) -> c_int {
-        // SAFETY: Both are valid and not being changed, and the prefix is the resource's name. As
-        // DRBD is calling us, the class is claimed for `T`.
-        let (slot, settings, context) = unsafe {
-            let resource = CStr::from_char_ptr((*raw).log_prefix).to_bytes();
-            (
-                Self::slot(raw),
-                Settings::new(resource, &*conf),
-                registration::context::<T>(),
-            )
-        };
+        // SAFETY: Both are valid and not being changed. As DRBD is calling us, the class is claimed
+        // for `T`.
+        let (slot, conf, context) =
+            unsafe { (Self::slot(raw), &*conf, registration::context::<T>()) };
         from_result(|| {
             no_io(|| {
                 if let Some(instance) = slot.get() {
+                    let settings = Settings::new(instance.resource, conf);
                     return instance.transport.reconfigure(&settings).map(|()| 0);
                 }
+                // SAFETY: This very command has just set the prefix to the resource's name. DRBD's
+                // own log macros count on it from here on; we only do so this once.
+                let prefix = unsafe { CStr::from_char_ptr((*raw).log_prefix) };
+                let resource = Name::new(prefix.to_bytes());
+                let settings = Settings::new(resource, conf);
                 let instance = Instance {
+                    resource,
                     link: Link::new(raw)?,
                     buffer: UnsafeCell::new(Page::new()?),
                     timeouts: [const { Atomic::new(MAX_SCHEDULE_TIMEOUT) }; 2],
                     connected: Atomic::new(false),
+                    closed: Atomic::new(false),
                     transport: T::new(&*context.get().ok_or(ENODEV)?, &settings)?,
                 };
                 slot.replace(Some(Arc::new(instance, gfp()?)?));
@@ -251,6 +292,7 @@ impl<T: Transport> Ops<T> {
     unsafe extern "C" fn prepare_connect(raw: *mut c::drbd_transport) -> c_int {
         let prepare = |instance: &Instance<T>| {
             instance.connected.store(false, Relaxed);
+            instance.closed.store(false, Relaxed);
             // SAFETY: `free` revokes the handle, and always comes before the transport's end.
             let control = unsafe { instance.link.lend() };
             instance.transport.prepare_connect(control).map(|()| 0)
@@ -303,7 +345,7 @@ impl<T: Transport> Ops<T> {
                 Sink::from_raw((*buffer).cast(), size)
             };
             let result = instance.transport.receive(&mut sink, !has(c::MSG_DONTWAIT));
-            received(result, size, sink.remaining())
+            instance.received(result, size, sink.remaining())
         };
         // SAFETY: DRBD has passed the transport.
         unsafe { Self::with(raw, receive) }
@@ -320,7 +362,7 @@ impl<T: Transport> Ops<T> {
             remaining: size,
         };
         let receive = |instance: &Instance<T>| {
-            received(
+            instance.received(
                 instance.transport.receive_bios(&mut bios),
                 size,
                 bios.remaining,
@@ -447,8 +489,8 @@ impl<T: Transport> Ops<T> {
         stream: c::drbd_stream,
     ) -> c_long {
         // SAFETY: DRBD has passed the transport.
-        let timeout =
-            unsafe { Self::slot(raw) }.peek(|instance| instance.timeout(stream).load(Relaxed));
+        let slot = unsafe { Self::slot(raw) };
+        let timeout = slot.peek(|instance| instance.timeout(stream).load(Relaxed));
         timeout.unwrap_or(MAX_SCHEDULE_TIMEOUT)
     }
 

@@ -3,13 +3,23 @@
 //! A configured pair of addresses.
 
 use crate::c;
-use core::{net::SocketAddr, ptr::NonNull};
+use core::{
+    net::SocketAddr,
+    ptr::NonNull, //
+};
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc,
+        Mutex, //
+    },
 };
-use support::{gfp, Net, SockAddr};
+use support::{
+    gfp,
+    Net,
+    SockAddr, //
+};
 
 /// # Invariants
 ///

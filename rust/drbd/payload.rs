@@ -2,7 +2,10 @@
 
 //! The bytes of a send.
 
-use core::{marker::PhantomData, ptr::NonNull};
+use core::{
+    marker::PhantomData,
+    ptr::NonNull, //
+};
 use kernel::prelude::*;
 use support::Fragment;
 use support_bindings as c;
@@ -61,17 +64,6 @@ impl Payload<'_> {
         }
     }
 
-    /// Bytes that are not DRBD's.
-    #[cfg(testing)]
-    pub fn from_slice(bytes: &[u8]) -> Payload<'_> {
-        Payload {
-            source: Source::Memory(bytes.as_ptr()),
-            remaining: bytes.len(),
-            shareable: false,
-            _call: PhantomData,
-        }
-    }
-
     /// How many bytes are left.
     pub fn remaining(&self) -> usize {
         self.remaining
@@ -80,8 +72,8 @@ impl Payload<'_> {
     /// The next bytes of a bio, up to the end of their page.
     fn segment(&self) -> Option<c::bio_vec> {
         match self.source {
-            // SAFETY: The bio is valid, and the iterator is not at its end.
             Source::Bio(bio, iter) if self.remaining > 0 => {
+                // SAFETY: The bio is valid, and the iterator is not at its end.
                 Some(unsafe { c::shim_bio_iter_iovec(bio, iter) })
             }
             _ => None,
@@ -106,9 +98,9 @@ impl Payload<'_> {
             .segment()
             .filter(|segment| self.shareable && segment.bv_len as usize >= size)?;
         let start = segment.bv_offset as usize;
+        let page = NonNull::new(segment.bv_page)?;
         // SAFETY: By the invariants, the page is alive and may be kept.
-        let fragment =
-            unsafe { Fragment::pin(NonNull::new(segment.bv_page)?, start..start + size) }.ok()?;
+        let fragment = unsafe { Fragment::pin(page, start..start + size) }.ok()?;
         self.advance(size);
         Some(fragment)
     }

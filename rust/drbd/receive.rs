@@ -2,9 +2,20 @@
 
 //! Where received bytes go.
 
-use crate::{c, Connection};
-use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
-use kernel::{error::to_result, page::PAGE_SIZE, prelude::*};
+use crate::{
+    c,
+    Connection, //
+};
+use core::{
+    marker::PhantomData,
+    mem::ManuallyDrop,
+    ptr::NonNull, //
+};
+use kernel::{
+    error::to_result,
+    page::PAGE_SIZE,
+    prelude::*, //
+};
 use support::Page;
 
 /// Why a receive did not complete.
@@ -43,13 +54,6 @@ impl Sink<'_> {
             remaining,
             _call: PhantomData,
         }
-    }
-
-    /// A buffer that is not DRBD's.
-    #[cfg(testing)]
-    pub fn from_slice(bytes: &mut [u8]) -> Sink<'_> {
-        // SAFETY: The slice is borrowed for as long as the sink exists.
-        unsafe { Sink::from_raw(bytes.as_mut_ptr(), bytes.len()) }
     }
 
     /// How many bytes are still wanted.

@@ -2,16 +2,24 @@
 
 //! Making a transport known to DRBD.
 
-use crate::{c, ops::Ops, slot::Slot, Transport};
+use crate::{
+    c,
+    ops::Ops,
+    slot::Slot,
+    Transport, //
+};
 use core::marker::PhantomData;
 use kernel::{
     error::to_result,
     prelude::*,
     sync::{
-        atomic::{Atomic, Full},
-        Arc,
+        atomic::{
+            Atomic,
+            Full, //
+        },
+        Arc, //
     },
-    types::Opaque,
+    types::Opaque, //
 };
 use support::gfp;
 

@@ -34,11 +34,11 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn new(resource: &[u8], conf: &c::net_conf) -> Self {
+    pub(crate) fn new(resource: Name, conf: &c::net_conf) -> Self {
         let tenths = |tenths: u32| Duration::from_millis(u64::from(tenths.max(1)) * 100);
         let seconds = |seconds: u32| Duration::from_secs(seconds.max(1).into());
         Self {
-            resource: Name::new(resource),
+            resource,
             peer: Name::new(&conf.name),
             send_buffer: conf.sndbuf_size,
             receive_buffer: conf.rcvbuf_size,

@@ -3,8 +3,14 @@
 //! A place for an `Arc` that can be emptied while it is being read.
 
 use kernel::sync::{
-    atomic::{Acquire, Atomic, Full},
-    rcu, Arc, ArcBorrow,
+    atomic::{
+        Acquire,
+        Atomic,
+        Full, //
+    },
+    rcu,
+    Arc,
+    ArcBorrow, //
 };
 
 /// Holds an `Arc<T>` or nothing. All zeroes are an empty slot, and there is no destructor, so it
@@ -29,7 +35,8 @@ impl<T> Slot<T> {
     pub(crate) fn peek<R>(&self, f: impl FnOnce(ArcBorrow<'_, T>) -> R) -> Option<R> {
         let _guard = rcu::read_lock();
         let pointer = self.0.load(Acquire);
-        // SAFETY: By the invariant, the reference outlives this read-side critical section.
+        // SAFETY: By the invariant, the reference outlives this read-side critical section. As
+        // everywhere in kernel Rust, that `f` does not sleep in it is a rule that types cannot hold.
         (!pointer.is_null()).then(|| f(unsafe { ArcBorrow::from_raw(pointer) }))
     }
 

@@ -5,14 +5,27 @@
 //! Nothing here allocates but [`Id::map`]. An error while staging or posting closes the connection.
 
 use crate::{
-    id::state::{sealed::Sealed, Established, Ready},
+    id::state::{
+        sealed::Sealed,
+        Established,
+        Ready, //
+    },
     queues::Queues,
     receive::Filled,
     shared::Gated,
-    Buffer, Id, Message, Received,
+    Buffer,
+    Id,
+    Message,
+    Received, //
 };
-use kernel::{prelude::*, sync::Arc};
-use support::{Deque, Page};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use support::{
+    Deque,
+    Page, //
+};
 
 /// An established connection.
 pub type Connection = Id<Established>;

@@ -4,10 +4,17 @@
 
 use crate::{
     c,
-    id::state::{Bound, Requested, Resolved},
-    Id,
+    id::state::{
+        Bound,
+        Requested,
+        Resolved, //
+    },
+    Id, //
 };
-use kernel::{error::to_result, prelude::*};
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
 use support::Name;
 
 /// A description of a port of an RDMA device. It does not keep the device.

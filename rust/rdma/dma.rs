@@ -3,10 +3,16 @@
 //! DMA mappings. They never leave this crate, so none can outlive its device.
 
 use crate::c;
-use kernel::{error::to_result, prelude::*};
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
 use support::{
-    fault::{self, Site},
-    Fragment,
+    fault::{
+        self,
+        Site, //
+    },
+    Fragment, //
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,13 +5,23 @@
 
 use crate::{
     c,
-    shared::{Progress, RawId, Shared},
-    Failure, Id, PrivateData, Rejection,
+    shared::{
+        Progress,
+        RawId,
+        Shared, //
+    },
+    Failure,
+    Id,
+    PrivateData,
+    Rejection, //
 };
 use core::ptr::NonNull;
 use kernel::{
     prelude::*,
-    sync::{Arc, ArcBorrow},
+    sync::{
+        Arc,
+        ArcBorrow, //
+    },
 };
 
 /// # Safety
@@ -130,7 +140,8 @@ unsafe fn adopt_request(
 ///
 /// `context` must be that of the [`Shared`] which owns the queue.
 pub(crate) unsafe extern "C" fn on_completion(_: *mut c::ib_cq, context: *mut c_void) {
-    // SAFETY: The reaper destroys the queue before it lets go of the `Shared`.
+    // SAFETY: The reaper destroys the queue before it lets go of the `Shared`. Like every user of
+    // verbs, we rely on that not to fail.
     unsafe { &*context.cast::<Shared>() }.inbox.lock().wake();
 }
 

@@ -5,16 +5,33 @@
 use crate::{
     c,
     queues::Queues,
-    shared::{Progress, Shared},
-    Capacity, Failure,
+    shared::{
+        Progress,
+        Shared, //
+    },
+    Capacity,
+    Failure, //
 };
-use core::{marker::PhantomData, mem::ManuallyDrop, net::SocketAddr, ops::Deref, time::Duration};
-use kernel::{error::to_result, prelude::*, sync::Arc};
+use core::{
+    marker::PhantomData,
+    mem::ManuallyDrop,
+    net::SocketAddr,
+    ops::Deref,
+    time::Duration, //
+};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::Arc, //
+};
 use state::*;
 use support::{
     executor::Waker,
-    fault::{self, Site},
-    SockAddr,
+    fault::{
+        self,
+        Site, //
+    },
+    SockAddr, //
 };
 
 /// The states of an [`Id`].
@@ -198,23 +215,6 @@ impl<S> Id<S> {
             to_result(c::rdma_set_min_rnr_timer(id, RNR_PAUSE))
         })
     }
-
-    /// Calls the real event callback with a made-up `ROUTE_ERROR`, which only InfiniBand can raise.
-    #[cfg(testing)]
-    pub fn inject_route_error(&self) -> Result {
-        let mut event = c::rdma_cm_event {
-            event: c::rdma_cm_event_type_RDMA_CM_EVENT_ROUTE_ERROR,
-            status: ETIMEDOUT.to_errno(),
-            ..Default::default()
-        };
-        // SAFETY: The id is valid inside the gate, and we take its mutex as the callback requires.
-        self.shared.enter(|id, _| unsafe {
-            c::rdma_lock_handler(id);
-            let result = crate::event::on_cm_event(id, &mut event);
-            c::rdma_unlock_handler(id);
-            to_result(result)
-        })
-    }
 }
 
 fn millis(limit: Duration) -> c_ulong {
@@ -253,6 +253,11 @@ impl Id<ResolvingAddr> {
 impl Id<AddrResolved> {
     /// Starts to look for a route, for at most `limit`.
     pub fn resolve_route(self, limit: Duration) -> Result<Id<ResolvingRoute>, Failure> {
+        #[cfg(testing)]
+        if fault::point(Site::RouteEvent).is_err() {
+            let result = self.inject_route_error();
+            return self.step(result);
+        }
         // SAFETY: The id is valid inside the gate.
         let result = self.call(|id| to_result(unsafe { c::rdma_resolve_route(id, millis(limit)) }));
         self.step(result.map_err(Failure::Route))

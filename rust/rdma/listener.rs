@@ -4,12 +4,23 @@
 
 use crate::{
     c,
-    id::state::{Bound, Listening, Requested},
-    Failure, Id,
+    id::state::{
+        Bound,
+        Listening,
+        Requested, //
+    },
+    Failure,
+    Id, //
 };
 use core::net::SocketAddr;
-use kernel::{error::to_result, prelude::*};
-use support::{Deque, SockAddr};
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
+use support::{
+    Deque,
+    SockAddr, //
+};
 
 impl Id<Bound> {
     /// Starts to listen. While `backlog` requests are neither accepted nor gone, more are rejected.

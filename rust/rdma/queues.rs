@@ -6,21 +6,45 @@ use crate::{
     c,
     dma::Mapper,
     event,
-    receive::{self, Filled, Pages, ReceiveQueue},
+    receive::{
+        self,
+        Filled,
+        Pages,
+        ReceiveQueue, //
+    },
     send::SendQueue,
-    stack::{Counted, QUEUE_PAIRS},
-    Failure, Message, Status,
+    stack::{
+        Counted,
+        QUEUE_PAIRS, //
+    },
+    Failure,
+    Message,
+    Status, //
 };
 use core::time::Duration;
 use kernel::{
-    error::{from_err_ptr, to_result},
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
-    time::{delay::fsleep, Delta},
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    },
+    time::{
+        delay::fsleep,
+        Delta, //
+    },
 };
 use support::{
-    fault::{self, Site},
-    gfp, time, Deque,
+    fault::{
+        self,
+        Site, //
+    },
+    gfp,
+    time,
+    Deque, //
 };
 
 /// The most requests that share a doorbell, and the most completions that are polled at once.

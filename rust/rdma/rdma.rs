@@ -52,14 +52,39 @@ mod receive;
 mod send;
 mod shared;
 mod stack;
+#[cfg(testing)]
+mod testing;
 
-pub use connection::{Connection, HasQueues, Polled};
+pub use connection::{
+    Connection,
+    HasQueues,
+    Polled, //
+};
 pub use device::Device;
-pub use failure::{Failure, Rejection, Status};
-pub use id::{state, Id, PrivateData, Tuning};
+pub use failure::{
+    Failure,
+    Rejection,
+    Status, //
+};
+pub use id::{
+    state,
+    Id,
+    PrivateData,
+    Tuning, //
+};
 pub use queues::Capacity;
-pub use receive::{Buffer, Received};
-pub use send::{Message, MAX_BYTES};
-pub use stack::{Census, Cm, Stack};
+pub use receive::{
+    Buffer,
+    Received, //
+};
+pub use send::{
+    Message,
+    MAX_BYTES, //
+};
+pub use stack::{
+    Census,
+    Cm,
+    Stack, //
+};
 
 use rdma_bindings as c;

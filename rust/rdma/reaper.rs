@@ -4,12 +4,22 @@
 
 use crate::{
     c,
-    shared::Shared,
-    stack::{Counted, IDS},
-    Failure,
+    shared::{
+        Gated,
+        Shared, //
+    },
+    stack::{
+        Counted,
+        IDS, //
+    },
+    Failure, //
 };
 use kernel::sync::Arc;
-use support::executor::{Job, Next, Waker};
+use support::executor::{
+    Job,
+    Next,
+    Waker, //
+};
 
 /// Waits for its id to fail or be closed, and then releases it.
 ///
@@ -29,12 +39,18 @@ impl Reaper {
     /// Releases an id that has failed.
     fn reap(&self) {
         let shared = &*self.shared;
+        // A sick device can take minutes over this, and the owner must not wait at the gate for it.
+        let Gated {
+            queues,
+            mut harvest,
+        } = core::mem::take(&mut *shared.gate.lock());
+        if let Some(queues) = queues {
+            queues.stop(&mut harvest);
+        }
+        harvest.stopped = true;
         let id = {
             let mut gated = shared.gate.lock();
-            if let Some(queues) = gated.queues.take() {
-                queues.stop(&mut gated.harvest);
-            }
-            gated.harvest.stopped = true;
+            gated.harvest = harvest;
             let mut inbox = shared.inbox.lock();
             inbox.wake();
             inbox.id.take()

@@ -8,16 +8,33 @@
 
 use crate::{
     c,
-    dma::{Direction, Mapper, Mapping},
+    dma::{
+        Direction,
+        Mapper,
+        Mapping, //
+    },
     queues::CHAIN,
     shared::Shared,
-    stack::{Counted, BUFFERS},
-    Capacity,
+    stack::{
+        Counted,
+        BUFFERS, //
+    },
+    Capacity, //
 };
-use kernel::{error::to_result, page::PAGE_SIZE, prelude::*, sync::Arc};
+use kernel::{
+    error::to_result,
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::Arc, //
+};
 use support::{
-    fault::{self, Site},
-    gfp, Deque, Page,
+    fault::{
+        self,
+        Site, //
+    },
+    gfp,
+    Deque,
+    Page, //
 };
 
 /// The work request id of every receive. Sends have even ones.
@@ -25,7 +42,7 @@ pub(crate) const WR_ID: u64 = 1;
 
 /// # Invariants
 ///
-/// For as long as the queue exists, its entry `slot` holds the mappings of exactly these pages.
+/// For as long as the queue can be posted to, its entry `slot` holds the mappings of exactly these pages.
 pub(crate) struct Pages {
     slot: usize,
     pages: KVec<Page>,

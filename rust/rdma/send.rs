@@ -7,14 +7,27 @@
 
 use crate::{
     c,
-    dma::{Direction, Mapper, Mapping},
+    dma::{
+        Direction,
+        Mapper,
+        Mapping, //
+    },
     queues::CHAIN,
-    Capacity,
+    Capacity, //
 };
-use kernel::{error::to_result, page::PAGE_SIZE, prelude::*};
+use kernel::{
+    error::to_result,
+    page::PAGE_SIZE,
+    prelude::*, //
+};
 use support::{
-    fault::{self, Site},
-    gfp, Fragment, Page,
+    fault::{
+        self,
+        Site, //
+    },
+    gfp,
+    Fragment,
+    Page, //
 };
 
 /// The most [`Message::bytes`].

@@ -5,19 +5,32 @@
 use crate::{
     c,
     id::state::Requested,
-    queues::{Harvest, Queues},
+    queues::{
+        Harvest,
+        Queues, //
+    },
     reaper::Reaper,
-    Failure, Id, PrivateData,
+    Failure,
+    Id,
+    PrivateData, //
 };
 use core::ptr::NonNull;
 use kernel::{
     new_mutex, new_spinlock_irq,
     prelude::*,
-    sync::{Arc, Mutex, SpinLockIrq},
+    sync::{
+        Arc,
+        Mutex,
+        SpinLockIrq, //
+    },
 };
 use support::{
-    executor::{Spawner, Waker},
-    gfp, Deque,
+    executor::{
+        Spawner,
+        Waker, //
+    },
+    gfp,
+    Deque, //
 };
 
 /// A `struct rdma_cm_id`.
@@ -106,13 +119,13 @@ impl Shared {
     }
 
     /// The context pointer for C objects, all of which the reaper destroys.
-    pub(crate) fn context(&self) -> *mut c_void {
-        core::ptr::from_ref(self).cast_mut().cast()
+    pub(crate) fn context(self: &Arc<Self>) -> *mut c_void {
+        Arc::as_ptr(self).cast_mut().cast()
     }
 
     /// Takes charge of the id that `create` makes with the context that it is given.
     pub(crate) fn adopt(
-        &self,
+        self: &Arc<Self>,
         create: impl FnOnce(*mut c_void) -> Result<*mut c::rdma_cm_id>,
     ) -> Result {
         // If there is no failure yet, the reaper has still to pass the gate, and will find the id.

@@ -2,23 +2,46 @@
 
 //! The owner of all ids, and the count of what is alive.
 
-use crate::{c, event, id::state::Bound, shared::Shared, Id};
+use crate::{
+    c,
+    event,
+    id::state::Bound,
+    shared::Shared,
+    Id, //
+};
 use core::net::SocketAddr;
 use kernel::{
-    error::{from_err_ptr, to_result},
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    },
 };
 use support::{
-    executor::{Executor, Priority, Spawner, Waker},
-    fault::{self, Site},
-    no_io, Net, SockAddr,
+    executor::{
+        Executor,
+        Priority,
+        Spawner,
+        Waker, //
+    },
+    fault::{
+        self,
+        Site, //
+    },
+    no_io,
+    Net,
+    SockAddr, //
 };
 
 /// The RDMA side of a module.
 ///
 /// Dropping it is the unload sequence: it releases every id that was made through it, whoever holds
-/// or has forgotten the handle, and returns when no callback can run any more. That sleeps.
+/// or has forgotten the handle, and returns when no callback can run any more. That sleeps. Like
+/// any registration with the kernel, it must not be forgotten by a module that is then unloaded.
 pub struct Stack {
     reapers: Executor,
 }

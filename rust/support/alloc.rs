@@ -2,8 +2,14 @@
 
 //! Allocation below a block device.
 
-use crate::{c, fault};
-use kernel::{alloc::Flags, prelude::*};
+use crate::{
+    c,
+    fault, //
+};
+use kernel::{
+    alloc::Flags,
+    prelude::*, //
+};
 
 /// The flags for an allocation that may sleep.
 ///

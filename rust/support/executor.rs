@@ -20,15 +20,35 @@
 //! executor.spawner().spawn(Countdown(3))?;
 //! ```
 
-use crate::{c, gfp, no_io, time};
-use core::{cell::UnsafeCell, ptr::NonNull, time::Duration};
+use crate::{
+    c,
+    gfp,
+    no_io,
+    time, //
+};
+use core::{
+    cell::UnsafeCell,
+    ptr::NonNull,
+    time::Duration, //
+};
 use kernel::{
     container_of,
-    list::{impl_list_arc_safe, impl_list_item, List, ListArc, ListLinks},
+    list::{
+        impl_list_arc_safe,
+        impl_list_item,
+        List,
+        ListArc,
+        ListLinks, //
+    },
     new_spinlock,
     prelude::*,
-    sync::{Arc, ArcBorrow, SpinLock, UniqueArc},
-    types::Opaque,
+    sync::{
+        Arc,
+        ArcBorrow,
+        SpinLock,
+        UniqueArc, //
+    },
+    types::Opaque, //
 };
 
 /// When a job wants to run next. It also runs whenever it is woken, and may run for no reason.
@@ -97,6 +117,8 @@ struct Task {
     #[pin]
     links: ListLinks,
     pool: Arc<Pool>,
+    /// From `Arc::as_ptr`, which alone can lead back to the reference count. Set before the start.
+    this: UnsafeCell<*const Task>,
     job: UnsafeCell<Option<KBox<dyn Job>>>,
 }
 
@@ -126,6 +148,7 @@ impl Task {
             }),
             links <- ListLinks::new(),
             pool,
+            this: UnsafeCell::new(core::ptr::null()),
             job: UnsafeCell::new(None),
         })
     }
@@ -159,8 +182,13 @@ impl Task {
     unsafe extern "C" fn on_work(work: *mut c::work_struct) {
         // SAFETY: `work` is inside a task, and that inside an `Arc`. The list's reference is only
         // dropped at the end of this function, or after waiting for it.
-        let task =
-            unsafe { ArcBorrow::from_raw(container_of!(Opaque::cast_from(work), Self, work)) };
+        let task = unsafe {
+            ArcBorrow::from_raw(
+                *(*container_of!(Opaque::cast_from(work), Self, work))
+                    .this
+                    .get(),
+            )
+        };
         let waker = Waker(task.into());
         let task = &*waker.0;
         // SAFETY: We are the work function, which never runs twice at once.
@@ -205,14 +233,14 @@ impl Reserved {
 
     /// Starts the job. If that fails, it is dropped without having been run or cancelled.
     pub fn start(self, job: impl Job) -> Result {
-        let job = KBox::new(job, gfp()?)?;
+        let job: KBox<dyn Job> = KBox::new(job, gfp()?)?;
         let task = self.0.clone_arc();
         let mut tasks = task.pool.tasks.lock();
         if !tasks.open {
             return Err(ESHUTDOWN);
         }
         // SAFETY: The work has never been enabled, and `self` is the only way to enable it.
-        unsafe { *task.job.get() = Some(job) };
+        unsafe { (*task.this.get(), *task.job.get()) = (Arc::as_ptr(&task), Some(job)) };
         tasks.list.push_back(self.0);
         // SAFETY: The work is initialised. The task is listed, and cannot leave while we hold the lock.
         unsafe { c::enable_work(task.work.get()) };
@@ -243,7 +271,8 @@ impl Spawner {
 /// An unbound work queue that makes progress during memory reclaim.
 ///
 /// Dropping it cancels and drops the remaining jobs, and returns when none of their code is
-/// running any more. That sleeps, and is for the module's exit to do, not for one of the jobs.
+/// running any more. That sleeps, and is for the module's exit to do, not for one of the jobs. Like
+/// any registration with the kernel, it must not be forgotten by a module that is then unloaded.
 pub struct Executor(Arc<Pool>);
 
 impl Executor {

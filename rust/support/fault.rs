@@ -15,6 +15,8 @@ pub enum Site {
     Mapping,
     /// Posting a work request.
     Post,
+    /// Resolving a route. The failure comes as a made-up event.
+    RouteEvent,
 }
 
 /// Marks a step that can fail.
@@ -25,14 +27,21 @@ pub fn point(_: Site) -> Result {
 }
 
 #[cfg(testing)]
-pub use injection::{arm, is_armed, point};
+pub use injection::{
+    arm,
+    is_armed,
+    point, //
+};
 
 #[cfg(testing)]
 mod injection {
     use super::*;
-    use kernel::sync::atomic::{Atomic, Relaxed};
+    use kernel::sync::atomic::{
+        Atomic,
+        Relaxed, //
+    };
 
-    static COUNTDOWNS: [Atomic<u32>; 4] = [const { Atomic::new(0) }; 4];
+    static COUNTDOWNS: [Atomic<u32>; 5] = [const { Atomic::new(0) }; 5];
 
     /// Makes the `nth` step of this kind from now fail, or none if `nth` is 0.
     pub fn arm(site: Site, nth: u32) {

@@ -2,9 +2,15 @@
 
 //! A one-time signal with a timed wait that signals do not end.
 
-use crate::{c, time};
+use crate::{
+    c,
+    time, //
+};
 use core::time::Duration;
-use kernel::{prelude::*, types::Opaque};
+use kernel::{
+    prelude::*,
+    types::Opaque, //
+};
 
 /// A `struct completion` that, once open, stays open.
 ///

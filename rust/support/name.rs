@@ -2,7 +2,10 @@
 
 //! Short names that can be copied about.
 
-use core::fmt::{self, Write};
+use core::fmt::{
+    self,
+    Write, //
+};
 
 /// A copy of a C string of up to 64 bytes, such as the name of a device.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,7 +3,11 @@
 //! Network namespaces and socket addresses.
 
 use crate::c;
-use core::net::{SocketAddr, SocketAddrV4, SocketAddrV6};
+use core::net::{
+    SocketAddr,
+    SocketAddrV4,
+    SocketAddrV6, //
+};
 
 /// A counted reference to a network namespace. Dropping it does not sleep.
 ///

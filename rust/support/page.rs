@@ -2,9 +2,19 @@
 
 //! Pages that a device can go on reading after their owner has let go.
 
-use crate::{c, gfp};
-use core::{ops::Range, ptr::NonNull, slice};
-use kernel::{page::PAGE_SIZE, prelude::*};
+use crate::{
+    c,
+    gfp, //
+};
+use core::{
+    ops::Range,
+    ptr::NonNull,
+    slice, //
+};
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*, //
+};
 
 /// A single page whose contents belong to the holder. Dropping it does not sleep.
 ///

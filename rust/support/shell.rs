@@ -3,7 +3,11 @@
 //! Lets an in-kernel test change the network around it. Only the test build has this.
 
 use crate::c;
-use kernel::{fmt, prelude::*, str::CString};
+use kernel::{
+    fmt,
+    prelude::*,
+    str::CString, //
+};
 
 /// Runs a shell command as root, and fails unless it succeeds.
 pub fn run(command: fmt::Arguments<'_>) -> Result {

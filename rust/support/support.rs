@@ -23,12 +23,21 @@ mod page;
 pub mod shell;
 pub mod time;
 
-pub use alloc::{gfp, no_io};
+pub use alloc::{
+    gfp,
+    no_io, //
+};
 pub use deque::Deque;
 pub use latch::Latch;
 pub use name::Name;
-pub use net::{Net, SockAddr};
-pub use page::{Fragment, Page};
+pub use net::{
+    Net,
+    SockAddr, //
+};
+pub use page::{
+    Fragment,
+    Page, //
+};
 
 use support_bindings as c;
 

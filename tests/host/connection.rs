@@ -4,19 +4,47 @@
 
 use crate::{
     breach, c,
-    packet::{Header, ACK, HELLO, PING, PONG},
-    sys::{self, Pages, Thread},
-    transport::{Path, Transport, CONTROL, DATA},
+    packet::{
+        Header,
+        ACK,
+        HELLO,
+        PING,
+        PONG, //
+    },
+    sys::{
+        self,
+        Pages,
+        Thread, //
+    },
+    transport::{
+        Path,
+        Transport,
+        CONTROL,
+        DATA, //
+    },
 };
-use core::{fmt, net::SocketAddrV4};
+use core::{
+    fmt,
+    net::SocketAddrV4, //
+};
 use kernel::{
-    new_condvar, new_mutex, new_spinlock,
+    new_condvar,
+    new_mutex,
+    new_spinlock,
     prelude::*,
     sync::{
-        atomic::{Atomic, Full, Relaxed},
-        rcu, Arc, CondVar, Mutex, SpinLock,
+        atomic::{
+            Atomic,
+            Full,
+            Relaxed, //
+        },
+        rcu,
+        Arc,
+        CondVar,
+        Mutex,
+        SpinLock, //
     },
-    time::msecs_to_jiffies,
+    time::msecs_to_jiffies, //
 };
 
 /// How many writes may be unacknowledged.

@@ -14,8 +14,21 @@
 // The stand-in includes this file as a private module, and uses only its own half.
 #![allow(dead_code, unreachable_pub)]
 
-pub use kernel::bindings::{bio, module, net, page, seq_file};
-use kernel::ffi::{c_char, c_int, c_long, c_uint, c_ulong, c_void};
+pub use kernel::bindings::{
+    bio,
+    module,
+    net,
+    page,
+    seq_file, //
+};
+use kernel::ffi::{
+    c_char,
+    c_int,
+    c_long,
+    c_uint,
+    c_ulong,
+    c_void, //
+};
 
 pub const DRBD_TRANSPORT_API_VERSION: u32 = 9000;
 

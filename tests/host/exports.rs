@@ -6,16 +6,26 @@
 
 #![expect(clippy::missing_safety_doc, reason = "it is given once, above")]
 
-use crate::{breach, c, connection::Connection, sys::Pages, transport::BioList};
+use crate::{
+    breach,
+    c,
+    connection::Connection,
+    sys::Pages,
+    transport::BioList, //
+};
 use kernel::{
     bindings,
     page::PAGE_SIZE,
     prelude::*,
     sync::{
-        atomic::{Acquire, Atomic, Full},
-        rcu,
+        atomic::{
+            Acquire,
+            Atomic,
+            Full, //
+        },
+        rcu, //
     },
-    task::might_sleep,
+    task::might_sleep, //
 };
 
 static CLASS: Atomic<*mut c::drbd_transport_class> = Atomic::new(core::ptr::null_mut());

@@ -5,10 +5,20 @@
 use crate::{
     breach, c,
     connection::Connection,
-    sys::{crc32, Pages},
-    transport::{BioList, DATA},
+    sys::{
+        crc32,
+        Pages, //
+    },
+    transport::{
+        BioList,
+        DATA, //
+    },
 };
-use kernel::{bindings::bio_vec, page::PAGE_SIZE, prelude::*};
+use kernel::{
+    bindings::bio_vec,
+    page::PAGE_SIZE,
+    prelude::*, //
+};
 
 pub(crate) const HELLO: u32 = 0x4845_4c4f;
 pub(crate) const WRITE: u32 = 0x5752_4954;

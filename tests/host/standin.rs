@@ -22,12 +22,19 @@ mod sys;
 mod transport;
 
 use connection::Connection;
-use core::{fmt, str::FromStr};
+use core::{
+    fmt,
+    str::FromStr, //
+};
 use kernel::{
-    debugfs, new_mutex,
+    debugfs,
+    new_mutex,
     prelude::*,
-    sync::{Arc, Mutex},
-    uaccess::UserSliceReader,
+    sync::{
+        Arc,
+        Mutex, //
+    },
+    uaccess::UserSliceReader, //
 };
 
 module! {

@@ -4,10 +4,14 @@
 
 use core::ptr::NonNull;
 use kernel::{
-    bindings::{net, page, task_struct},
+    bindings::{
+        net,
+        page,
+        task_struct, //
+    },
     error::from_err_ptr,
     prelude::*,
-    sync::Arc,
+    sync::Arc, //
 };
 
 #[expect(improper_ctypes, reason = "the structures are only pointed to")]
@@ -44,10 +48,12 @@ pub(crate) fn current_net() -> *mut net {
     unsafe { glue_current_net() }
 }
 
+type Work<T> = (fn(&T), Arc<T>);
+
 /// A kernel thread that takes `SIGHUP`. Dropping it waits until its function has returned.
 pub(crate) struct Thread<T> {
     task: *mut task_struct,
-    _work: KBox<(fn(&T), Arc<T>)>,
+    _work: KBox<Work<T>>,
 }
 
 // SAFETY: The task reference is not tied to a task, and the rest is an `Arc<T>`.
@@ -62,7 +68,7 @@ impl<T: Send + Sync> Thread<T> {
             // SAFETY: This is a kernel thread, and the box is kept until it has ended.
             let (work, data) = unsafe {
                 glue_allow_signal();
-                &*work.cast::<(fn(&T), Arc<T>)>()
+                &*work.cast::<Work<T>>()
             };
             work(data);
             0
@@ -70,8 +76,8 @@ impl<T: Send + Sync> Thread<T> {
         let work = KBox::new((work, data.clone()), GFP_KERNEL)?;
         let pointer = core::ptr::from_ref(&*work).cast_mut().cast();
         // SAFETY: `pointer` is what `main` needs, and the name is copied.
-        let task =
-            from_err_ptr(unsafe { glue_kthread_run(main::<T>, pointer, name.as_char_ptr()) })?;
+        let task = unsafe { glue_kthread_run(main::<T>, pointer, name.as_char_ptr()) };
+        let task = from_err_ptr(task)?;
         Ok(Self { task, _work: work })
     }
 

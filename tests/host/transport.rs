@@ -5,17 +5,29 @@
 //! What the contract says must not sleep is called under the RCU read lock, where the debug kernel
 //! would notice.
 
-use crate::{breach, c, exports, sys, sys::Pages};
-use core::{net::SocketAddrV4, ptr};
+use crate::{
+    breach,
+    c,
+    exports,
+    sys,
+    sys::Pages, //
+};
+use core::{
+    net::SocketAddrV4,
+    ptr, //
+};
 use kernel::{
     bindings,
     error::to_result,
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
-        rcu,
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        rcu, //
     },
-    time::msecs_to_jiffies,
+    time::msecs_to_jiffies, //
 };
 
 pub(crate) const DATA: c::drbd_stream = c::drbd_stream_DATA_STREAM;
@@ -71,10 +83,8 @@ fn has_bit(flags: *mut c_ulong, bit: c_uint) -> bool {
 impl Path {
     pub(crate) fn is_established(&self) -> bool {
         // SAFETY: The path is valid.
-        has_bit(
-            unsafe { &raw mut (*self.object.0).flags },
-            c::drbd_tr_path_flag_TR_ESTABLISHED,
-        )
+        let flags = unsafe { &raw mut (*self.object.0).flags };
+        has_bit(flags, c::drbd_tr_path_flag_TR_ESTABLISHED)
     }
 }
 
@@ -164,10 +174,8 @@ impl Transport {
     pub(crate) fn connect(&self) -> Result<bool> {
         to_result(call!(self.connect(self.raw())))?;
         // SAFETY: The transport is valid.
-        Ok(has_bit(
-            unsafe { &raw mut (*self.raw()).flags },
-            c::RESOLVE_CONFLICTS,
-        ))
+        let flags = unsafe { &raw mut (*self.raw()).flags };
+        Ok(has_bit(flags, c::RESOLVE_CONFLICTS))
     }
 
     pub(crate) fn finish_connect(&self) {
@@ -227,9 +235,11 @@ impl Transport {
     }
 
     pub(crate) fn send_bio(&self, vectors: &mut [bindings::bio_vec], flags: c_uint) -> Result {
-        let mut bio = bindings::bio::default();
-        bio.bi_io_vec = vectors.as_mut_ptr();
-        bio.bi_vcnt = vectors.len().try_into()?;
+        let mut bio = bindings::bio {
+            bi_io_vec: vectors.as_mut_ptr(),
+            bi_vcnt: vectors.len().try_into()?,
+            ..Default::default()
+        };
         let size = vectors.iter().map(|vector| vector.bv_len).sum();
         bio.bi_iter.bi_size = size;
         let result = call!(self.send_bio(self.raw(), &mut bio, flags));
