@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! An echo server: `rust/rdma` in a driver that has nothing to do with DRBD.
+//!
+//! There is no teardown code. A client's resources go when its job ends, for whatever reason, and
+//! dropping [`Echo`] ends everything.
+
+use core::net::SocketAddr;
+use kernel::prelude::*;
+use rdma::{
+    state::{
+        Connecting,
+        Listening,
+        Requested, //
+    },
+    Capacity,
+    Connection,
+    Failure,
+    Id,
+    Message,
+    Received,
+    Stack, //
+};
+use support::{
+    executor::{
+        Executor,
+        Job,
+        Next,
+        Priority,
+        Spawner,
+        Waker, //
+    },
+    gfp,
+    Deque,
+    Net,
+    Page, //
+};
+
+/// A client may have one message unanswered. The answer to the one before may not have completed.
+const CAPACITY: Capacity = Capacity {
+    sends: 2,
+    send_segments: 1,
+    receives: 1,
+    receive_segments: 1,
+};
+
+pub(crate) struct Echo {
+    _jobs: Executor,
+    _stack: Stack,
+}
+
+impl Echo {
+    pub(crate) fn start(address: SocketAddr) -> Result<Self, Failure> {
+        let (jobs, stack) = (
+            Executor::new(c"echo", Priority::Normal)?,
+            Stack::new(c"echo_reap")?,
+        );
+        let job = jobs.spawner().reserve()?;
+        let listener = stack
+            .cm()
+            .bind(&Net::initial(), address, &job.waker())?
+            .listen(8)?;
+        job.start(Server(listener, jobs.spawner()))?;
+        Ok(Self {
+            _jobs: jobs,
+            _stack: stack,
+        })
+    }
+}
+
+struct Server(Id<Listening>, Spawner);
+
+impl Server {
+    /// Any `?` here rejects the request.
+    fn accept(&self, request: Id<Requested>) -> Result<(), Failure> {
+        let job = self.1.reserve()?;
+        request.set_waker(&job.waker());
+        let id = request.create_qp(CAPACITY)?;
+        let mut pages = KVec::with_capacity(1, gfp()?).map_err(Error::from)?;
+        pages
+            .push_within_capacity(Page::new()?)
+            .map_err(Error::from)?;
+        id.receive_into(id.map(pages)?)?;
+        let arrivals = Deque::new(1)?;
+        Ok(job.start(Client {
+            state: Some(Err(id.accept(&[])?)),
+            arrivals,
+        })?)
+    }
+}
+
+impl Job for Server {
+    fn run(&mut self, _: &Waker) -> Next {
+        while let Some(request) = self.0.next_request() {
+            let _ = self.accept(request);
+        }
+        self.0.status().map_or(Next::Done, |()| Next::Woken)
+    }
+}
+
+struct Client {
+    state: Option<Result<Connection, Id<Connecting>>>,
+    arrivals: Deque<Received>,
+}
+
+impl Client {
+    fn serve(&mut self) -> Result<Next, Failure> {
+        let state = self
+            .state
+            .take()
+            .ok_or(Failure::Closed)?
+            .or_else(|id| id.advance());
+        let connection = match self.state.insert(state) {
+            Ok(connection) => connection,
+            Err(id) => return id.status().map(|()| Next::Woken),
+        };
+        let polled = connection.poll(&mut self.arrivals);
+        while let Some(Received {
+            buffer,
+            len,
+            immediate,
+        }) = self.arrivals.pop()
+        {
+            let bytes = buffer
+                .page(0)
+                .and_then(|page| page.get(..len))
+                .ok_or(EINVAL)?;
+            let answer = Message::Send {
+                immediate: immediate.unwrap_or(0),
+                fragments: &[],
+                bytes: &[bytes],
+            };
+            connection.send(&answer, true)?;
+            connection.receive_into(buffer)?;
+            connection.post(false)?;
+        }
+        connection.status().map(|()| {
+            if polled.more {
+                Next::Again
+            } else {
+                Next::Woken
+            }
+        })
+    }
+}
+
+impl Job for Client {
+    fn run(&mut self, _: &Waker) -> Next {
+        self.serve().unwrap_or(Next::Done)
+    }
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Sending and receiving through `rust/rdma`, and what becomes of the mappings.
+
+use kernel::prelude::*;
+
+#[kunit_tests(data)]
+mod tests {
+    use super::*;
+    use crate::testing::{
+        echo::Echo,
+        rig::*, //
+    };
+    use kernel::page::PAGE_SIZE;
+    use rdma::{
+        Census,
+        Connection,
+        Failure,
+        Message,
+        MAX_BYTES, //
+    };
+    use support::{
+        fault::{
+            self,
+            Site, //
+        },
+        Deque,
+        Page, //
+    };
+
+    fn send_pages(connection: &Connection, fill: u8) -> Result {
+        let mut page = Page::new()?;
+        page.bytes_mut().fill(fill);
+        let fragments = [page.share(0..PAGE_SIZE)?, page.share(0..PAGE_SIZE)?];
+        let message = Message::Send {
+            immediate: 7,
+            fragments: &[&fragments],
+            bytes: &[b"ta", b"il"],
+        };
+        connection.send(&message, false)?;
+        connection.post(true)
+    }
+
+    fn wait_until_sent(connection: &Connection, count: usize) -> Outcome {
+        let mut sent = 0;
+        eventually!({
+            sent += connection.poll(&mut Deque::default()).sent;
+            sent == count
+        });
+        Ok(())
+    }
+
+    #[test]
+    fn pages_are_sent_and_taken_out_with_one_unmap_for_each_map() -> Outcome {
+        Rig::run(|rig| {
+            let (near, far) = rig.pair()?;
+            let idle = Census::take().mappings;
+            for fill in 1..=20 {
+                send_pages(&near, fill)?;
+                check!(Census::take().mappings == idle + 2);
+                let mut received = receive(&far)?;
+                check!((received.len, received.immediate) == (2 * PAGE_SIZE + 4, Some(7)));
+                check!(received
+                    .buffer
+                    .page(2)
+                    .is_some_and(|page| page.starts_with(b"tail")));
+                let mut page = Page::new()?;
+                received.buffer.exchange(1, &mut page)?;
+                check!(page.bytes().iter().all(|&byte| byte == fill));
+                far.receive_into(received.buffer)?;
+                far.post(false)?;
+                wait_until_sent(&near, 1)?;
+                check!(Census::take().mappings == idle);
+            }
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_probe_completes_the_silent_sends_before_it_and_needs_no_buffer() -> Outcome {
+        Rig::run(|rig| {
+            let (near, far) = rig.pair()?;
+            for immediate in 0..CAPACITY.receives as u32 {
+                near.send(
+                    &Message::Send {
+                        immediate,
+                        fragments: &[],
+                        bytes: &[&[9; MAX_BYTES]],
+                    },
+                    false,
+                )?;
+            }
+            near.post(false)?;
+            check!(receive(&far)?.len == MAX_BYTES);
+            check!(near.poll(&mut Deque::default()).sent == 0);
+            near.send(&Message::Probe, true)?;
+            near.post(false)?;
+            wait_until_sent(&near, CAPACITY.receives + 1)
+        })
+    }
+
+    #[test]
+    fn what_arrived_before_a_disconnect_can_be_read_after_it() -> Outcome {
+        Rig::run(|rig| {
+            let (near, far) = rig.pair()?;
+            send(&near, 1, b"last words")?;
+            wait_until_sent(&near, 1)?;
+            drop(near);
+            check!(failure(&far)? == Failure::Disconnected);
+            check!(receive(&far)?
+                .buffer
+                .page(0)
+                .is_some_and(|page| page.starts_with(b"last words")));
+            check!(far.poll(&mut Deque::default()).finished);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_full_queue_a_long_message_and_a_foreign_buffer_are_refused() -> Outcome {
+        Rig::run(|rig| {
+            let (near, far) = rig.pair()?;
+            send(&near, 1, b"mine")?;
+            check!(near.receive_into(receive(&far)?.buffer) == Err(EINVAL));
+            check!(send(&far, 1, &[0; MAX_BYTES + 1]) == Err(E2BIG));
+            drop((near, far));
+            rig.check_released()?;
+
+            let (near, _far) = rig.pair()?;
+            (0..CAPACITY.sends).try_for_each(|_| near.send(&Message::Probe, false))?;
+            check!(near.send(&Message::Probe, false) == Err(ENOSPC));
+            check!(failure(&near)? == Failure::Call(ENOSPC));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn an_injected_mapping_failure_leaves_no_mapping_behind() -> Outcome {
+        Rig::run(|rig| {
+            let (near, far) = rig.pair()?;
+            send_pages(&near, 5)?;
+            let (mut buffer, mut page) = (receive(&far)?.buffer, Page::new()?);
+            fault::arm(Site::Mapping, 1);
+            check!(buffer.exchange(0, &mut page) == Err(ENOMEM));
+            check!(
+                buffer.page(0).is_some_and(|bytes| bytes.starts_with(&[5]))
+                    && page.bytes().starts_with(&[0])
+            );
+
+            // The first fragment is mapped by the time the second fails.
+            fault::arm(Site::Mapping, 2);
+            check!(send_pages(&near, 6) == Err(ENOMEM));
+            check!(failure(&near)? == Failure::Call(ENOMEM));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn the_sample_echoes() -> Outcome {
+        Rig::run(|rig| {
+            let echo = Echo::start(FAR)?;
+            let client = Rig::established(rig.call(FAR, &[])?)?;
+            for immediate in 0..3 {
+                send(&client, immediate, b"hello")?;
+                let answer = receive(&client)?;
+                check!((answer.len, answer.immediate) == (5, Some(immediate)));
+                check!(answer
+                    .buffer
+                    .page(0)
+                    .is_some_and(|page| page.starts_with(b"hello")));
+            }
+            drop(echo);
+            check!(failure(&client)? == Failure::Disconnected);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! The test build's debugfs file, `inject`, through which system tests stage faults.
+//!
+//! `allocation N`, `setup N`, `mapping N` and `post N` fail the Nth such step from now.
+//! `sequence N` makes new sessions number their messages from N.
+
+use kernel::{
+    debugfs,
+    prelude::*,
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    },
+    uaccess::UserSliceReader, //
+};
+use support::fault::{
+    self,
+    Site, //
+};
+
+static FIRST: Atomic<u32> = Atomic::new(proto::Seq::FIRST.get());
+
+const SITES: [(&str, Site); 4] = [
+    ("allocation", Site::Allocation),
+    ("setup", Site::Setup),
+    ("mapping", Site::Mapping),
+    ("post", Site::Post),
+];
+
+pub(crate) fn first_sequence_number() -> u32 {
+    FIRST.load(Relaxed)
+}
+
+fn inject((): &(), reader: &mut UserSliceReader) -> Result {
+    let mut line = [0; 32];
+    let line = line.get_mut(..reader.len()).ok_or(EINVAL)?;
+    reader.read_slice(line)?;
+    let (name, number) = core::str::from_utf8(line)?
+        .trim()
+        .split_once(' ')
+        .ok_or(EINVAL)?;
+    let number = number.parse().map_err(|_| EINVAL)?;
+    match SITES.iter().find(|(known, _)| *known == name) {
+        Some(&(_, site)) => fault::arm(site, number),
+        None if name == "sequence" => FIRST.store(number, Relaxed),
+        None => return Err(EINVAL),
+    }
+    Ok(())
+}
+
+/// Lists the failures that are still to come.
+fn pending((): &(), f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+    let mut armed = SITES.iter().filter(|(_, site)| fault::is_armed(*site));
+    armed.try_for_each(|(name, _)| writeln!(f, "{name}"))
+}
+
+pub(crate) struct Hooks {
+    _file: Pin<KBox<debugfs::File<()>>>,
+}
+
+impl Hooks {
+    pub(crate) fn new(directory: &debugfs::Dir) -> Result<Self> {
+        let file = directory.read_write_callback_file(c"inject", (), &pending, &inject);
+        Ok(Self {
+            _file: KBox::pin_init(file, GFP_KERNEL)?,
+        })
+    }
+}

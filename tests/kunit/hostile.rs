@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Callers of `rust/rdma` that are safe Rust, and do their worst.
+//!
+//! "Handling an event" is what a job does when an id has woken it. The harness fails these cases on
+//! any report from lockdep or the atomic-sleep check.
+
+use kernel::prelude::*;
+
+#[kunit_tests(hostile)]
+mod tests {
+    use super::*;
+    use crate::testing::rig::*;
+    use core::mem::ManuallyDrop;
+    use kernel::{
+        new_mutex,
+        new_spinlock_irq,
+        sync::Arc, //
+    };
+    use rdma::{
+        state::*,
+        Census,
+        Failure,
+        Id, //
+    };
+    use support::{
+        executor::{
+            Next,
+            Waker, //
+        },
+        Deque,
+        Page, //
+    };
+
+    /// Has a job call `handle` with the id whenever that wakes it, until the id is gone.
+    fn on_events<S: 'static>(
+        rig: &Rig,
+        id: Id<S>,
+        mut handle: impl FnMut(Id<S>) -> Option<Id<S>> + Send + 'static,
+    ) -> Outcome {
+        let job = rig.services.setup.reserve()?;
+        id.set_waker(&job.waker());
+        let mut id = Some(id);
+        Ok(job.start(Call(move |_: &Waker| {
+            id = id.take().and_then(&mut handle);
+            id.as_ref().map_or(Next::Done, |_| Next::Woken)
+        }))?)
+    }
+
+    #[test]
+    fn drops_the_last_handle_while_handling_an_event() -> Outcome {
+        Rig::run(|rig| {
+            for _ in 0..20 {
+                on_events(rig, rig.call(FAR, &[])?, |id| {
+                    id.status().is_ok().then_some(id)
+                })?;
+                on_events(rig, rig.resolve(NEAR, FAR, LIMIT)?, |id| id.advance().err())?;
+            }
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn drops_the_last_handle_from_a_completion() -> Outcome {
+        Rig::run(|rig| {
+            let (near, far) = rig.pair()?;
+            let mut arrivals = Deque::new(1)?;
+            on_events(rig, far, move |far| {
+                while far.poll(&mut arrivals).more && arrivals.is_empty() {}
+                arrivals.is_empty().then_some(far)
+            })?;
+            send(&near, 1, b"goodbye")?;
+            check!(failure(&near)? == Failure::Disconnected);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn drops_everything_under_a_spinlock_with_interrupts_off() -> Outcome {
+        Rig::run(|rig| {
+            let (near, far) = rig.pair()?;
+            send(&near, 1, b"held")?;
+            let live = (
+                receive(&far)?,
+                near,
+                far,
+                rig.listen(NEAR)?,
+                rig.call(NEAR, &[])?,
+            );
+            // For this one the caller has the very last reference.
+            let dead = rig.call(([203, 0, 113, 2], 1).into(), &[])?;
+            failure(&dead)?;
+            let lock = KBox::pin_init(new_spinlock_irq!(Some((live, dead))), GFP_KERNEL)?;
+            *lock.lock() = None;
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn connects_and_accepts_while_handling_an_event() -> Outcome {
+        Rig::run(|rig| {
+            let ids = Arc::pin_init(new_mutex!(KVec::<Id<Connecting>>::new()), GFP_KERNEL)?;
+            let keep = |ids: Arc<kernel::sync::Mutex<KVec<_>>>| {
+                move |id: Result<_, Failure>| {
+                    id.is_ok_and(|id| ids.lock().push(id, GFP_KERNEL).is_ok())
+                }
+            };
+            let (accepted, dialled) = (keep(ids.clone()), keep(ids.clone()));
+            on_events(rig, rig.listen(FAR)?, move |listener| {
+                let Some(request) = listener.next_request() else {
+                    return Some(listener);
+                };
+                accepted(Rig::equip(request).and_then(|id| id.accept(&[])));
+                None
+            })?;
+            let id = reach(rig.resolve(NEAR, FAR, LIMIT)?, Id::<ResolvingAddr>::advance)?;
+            on_events(rig, id.resolve_route(LIMIT)?, move |id| {
+                id.advance()
+                    .map(|id| dialled(Rig::equip(id).and_then(|id| id.connect(&[]))))
+                    .err()
+            })?;
+            eventually!(ids.lock().len() == 2);
+            let mut ids = core::mem::take(&mut *ids.lock());
+            let _both = (
+                ids.pop().map(Rig::established).transpose()?,
+                ids.pop().map(Rig::established).transpose()?,
+            );
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn closes_while_handling_an_event_and_waits_for_the_release() -> Outcome {
+        Rig::run(|rig| {
+            let listener = rig.listen(FAR)?;
+            on_events(rig, rig.call(FAR, &[])?, |id| {
+                id.advance().map(|id| (id.close(), failure(&id))).err()
+            })?;
+            check!(
+                failure(&Rig::equip(Rig::request(&listener)?)?.accept(&[])?)?
+                    == Failure::Disconnected
+            );
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn closes_a_listener_under_a_lock_that_event_handling_takes() -> Outcome {
+        Rig::run(|rig| {
+            let lock = Arc::pin_init(new_mutex!(0_u32), GFP_KERNEL)?;
+            for round in 1..=10 {
+                let (listener, handled) = (rig.listen(FAR)?, lock.clone());
+                on_events(rig, rig.call(FAR, &[])?, move |id| {
+                    let mut count = handled.lock();
+                    *count += u32::from(id.status().is_err());
+                    id.status().is_ok().then_some(id)
+                })?;
+                let guard = lock.lock();
+                listener.close();
+                failure(&listener)?;
+                drop(guard);
+                eventually!(*lock.lock() == round);
+            }
+            Ok(())
+        })
+    }
+
+    /// The handles are only taken back once everything is released, to spare kmemleak their memory.
+    fn forgets_its_handles(rig: &mut Rig, end: impl FnOnce(&mut Rig) -> Outcome) -> Outcome {
+        let forgotten = ManuallyDrop::new((rig.pair()?, rig.listen(NEAR)?, rig.call(NEAR, &[])?));
+        end(rig)?;
+        rig.check_released()?;
+        drop(ManuallyDrop::into_inner(forgotten));
+        Ok(())
+    }
+
+    fn remove_the_device(rig: &mut Rig) -> Outcome {
+        sh(Rig::DELETE_DEVICE)?;
+        rig.wait_until_device_is_gone()
+    }
+
+    /// Nothing may be left even for a moment afterwards, since the module's code is about to go.
+    fn unload(rig: &mut Rig) -> Outcome {
+        rig.unload();
+        check!(Census::take() == Census::default());
+        check!(rig.bind(NEAR).err() == Some(ESHUTDOWN));
+        Ok(())
+    }
+
+    #[test]
+    fn forgets_its_handles_and_removes_the_device() -> Outcome {
+        Rig::run(|rig| forgets_its_handles(rig, remove_the_device))
+    }
+
+    #[test]
+    fn forgets_its_handles_and_unloads() -> Outcome {
+        Rig::run(|rig| forgets_its_handles(rig, unload))
+    }
+
+    /// The buffer must be unmapped without its holder's help, and stay usable as memory.
+    fn holds_a_mapped_buffer(rig: &mut Rig, end: impl FnOnce(&mut Rig) -> Outcome) -> Outcome {
+        let (near, far) = rig.pair()?;
+        send(&near, 1, b"kept")?;
+        let mut buffer = receive(&far)?.buffer;
+        end(rig)?;
+        rig.check_released()?;
+        let mut page = Page::new()?;
+        buffer.exchange(0, &mut page)?;
+        check!(page.bytes().starts_with(b"kept"));
+        check!(far.receive_into(buffer) == Err(ENOTCONN));
+        check!(send(&near, 1, b"late") == Err(ENOTCONN));
+        Ok(())
+    }
+
+    #[test]
+    fn holds_a_mapped_buffer_and_removes_the_device() -> Outcome {
+        Rig::run(|rig| holds_a_mapped_buffer(rig, remove_the_device))
+    }
+
+    #[test]
+    fn holds_a_mapped_buffer_and_unloads() -> Outcome {
+        Rig::run(|rig| holds_a_mapped_buffer(rig, unload))
+    }
+
+    #[test]
+    fn removes_the_device_during_address_resolution() -> Outcome {
+        Rig::run(|rig| {
+            for _ in 0..3 {
+                let waiting = rig.resolve(NEAR, NOBODY, 4 * LIMIT)?;
+                sh(Rig::DELETE_DEVICE)?;
+                // More of them race with the removal, at every step from the bind on.
+                eventually!({
+                    drop(rig.route(FAR));
+                    waiting.is_released()
+                });
+                check!(waiting.status() == Err(Failure::DeviceRemoved));
+                rig.wait_until_device_is_gone()?;
+                sh(Rig::ADD_DEVICE)?;
+            }
+            rig.pair().map(drop)
+        })
+    }
+}

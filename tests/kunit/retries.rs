@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! The transport's own path code tries again after every kind of failure, and leaks nothing by it.
+
+use kernel::prelude::*;
+
+#[kunit_tests(retries)]
+mod tests {
+    use super::*;
+    use crate::{
+        cause::Cause,
+        testing::rig::*, //
+    };
+    use core::net::SocketAddr;
+    use rdma::Census;
+    use support::fault::{
+        self,
+        Site, //
+    };
+
+    /// Sees `count` attempts fail with `cause`. The listener and the attempt in progress have an
+    /// id each, and a few more may be waiting for their reapers.
+    fn keeps_failing(node: &Node, cause: Cause, count: u64) -> Outcome {
+        for attempt in 1..=count {
+            eventually!(node.attempts() > attempt);
+            check!(node.has_met(cause) && !node.path.is_up());
+            check!(Census::take().ids < 10);
+        }
+        Ok(())
+    }
+
+    /// The peer only listens, so it must be the node's own retry that connects.
+    fn connects(rig: &Rig, node: &Node, peer: SocketAddr) -> Outcome {
+        let listener = rig.listen(peer)?;
+        let peer = Rig::answer(&listener)?;
+        eventually!(node.path.is_up());
+        check!(receive(&peer)?.immediate == Some(proto::Kind::Grant.encode()));
+        Ok(())
+    }
+
+    #[test]
+    fn connects_after_rejected() -> Outcome {
+        Rig::run(|rig| {
+            let node = Node::start(&rig.services, NEAR, FAR)?;
+            keeps_failing(&node, Cause::NoListener, 3)?;
+            connects(rig, &node, FAR)
+        })
+    }
+
+    #[test]
+    fn connects_after_addr_error() -> Outcome {
+        Rig::run(|rig| {
+            let node = Node::start(&rig.services, NEAR, NOBODY)?;
+            keeps_failing(&node, Cause::NoAnswer, 2)?;
+            sh("ip address add 203.0.113.3/25 dev kunit0")?;
+            // The device learns of the address a moment later.
+            eventually!(node.has_met(Cause::NoListener));
+            connects(rig, &node, NOBODY)
+        })
+    }
+
+    #[test]
+    fn connects_after_a_real_route_error() -> Outcome {
+        Rig::run(|rig| {
+            sh("ip link set kunit0 mtu 300")?;
+            let node = Node::start(&rig.services, NEAR, FAR)?;
+            keeps_failing(&node, Cause::RouteFailed(EINVAL), 3)?;
+            sh("ip link set kunit0 mtu 1500")?;
+            connects(rig, &node, FAR)
+        })
+    }
+
+    #[test]
+    fn connects_after_an_injected_route_error() -> Outcome {
+        Rig::run(|rig| {
+            let listener = rig.listen(FAR)?;
+            fault::arm(Site::RouteEvent, 1);
+            let node = Node::start(&rig.services, NEAR, FAR)?;
+            let _peer = Rig::answer(&listener)?;
+            eventually!(node.path.is_up());
+            check!(node.has_met(Cause::RouteFailed(ETIMEDOUT)) && node.attempts() == 2);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn connects_after_the_device_has_come_back() -> Outcome {
+        Rig::run(|rig| {
+            let node = Node::start(&rig.services, NEAR, NOBODY)?;
+            eventually!(node.attempts() > 0);
+            sh(Rig::DELETE_DEVICE)?;
+            rig.wait_until_device_is_gone()?;
+            eventually!(node.has_met(Cause::NoDevice));
+            sh("ip address add 203.0.113.3/25 dev kunit0")?;
+            sh(Rig::ADD_DEVICE)?;
+            eventually!(node.has_met(Cause::NoListener));
+            connects(rig, &node, NOBODY)
+        })
+    }
+
+    #[test]
+    fn a_thousand_rejected_retries_leak_nothing() -> Outcome {
+        Rig::run(|rig| {
+            keeps_failing(
+                &Node::start(&rig.services, NEAR, FAR)?,
+                Cause::NoListener,
+                1000,
+            )
+        })
+    }
+
+    #[test]
+    fn a_thousand_failures_on_the_address_leak_nothing() -> Outcome {
+        Rig::run(|rig| {
+            keeps_failing(
+                &Node::start(&rig.services, ANY, NO_RDMA)?,
+                Cause::NoRoute(ENODEV),
+                1000,
+            )
+        })
+    }
+
+    #[test]
+    fn two_nodes_that_dial_at_once_agree() -> Outcome {
+        Rig::run(|rig| {
+            for _ in 0..20 {
+                let nodes = [
+                    Node::start(&rig.services, NEAR, FAR)?,
+                    Node::start(&rig.services, FAR, NEAR)?,
+                ];
+                eventually!(nodes.iter().all(|node| node.path.is_up()));
+                eventually!(Census::take().queue_pairs == 2);
+                let resolves = |node: &&Node| {
+                    node.session
+                        .identity()
+                        .terms()
+                        .is_some_and(|terms| terms.resolver)
+                };
+                check!(nodes.iter().filter(resolves).count() == 1);
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! A private rxe device, and the steps that cases have in common.
+//!
+//! Both ends of a connection are addresses of that one device, so no packet leaves the kernel.
+
+use crate::{
+    attempt::add_buffers,
+    cause::Cause,
+    connector::Connector,
+    log::Tag,
+    path::Path,
+    session::Session,
+    Runtime,
+    Services, //
+};
+use core::{
+    net::{
+        IpAddr,
+        Ipv4Addr,
+        SocketAddr, //
+    },
+    time::Duration, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    time::{
+        delay::fsleep,
+        Delta, //
+    },
+};
+use proto::{
+    DeviceLimits,
+    Framing, //
+};
+use rdma::{
+    state::*,
+    Capacity,
+    Census,
+    Connection,
+    Failure,
+    Id,
+    Message,
+    Received, //
+};
+use support::{
+    executor::{
+        Job,
+        Next,
+        Waker, //
+    },
+    shell,
+    time,
+    Deque,
+    Name,
+    Net, //
+};
+
+const fn address([a, b, c, d]: [u8; 4], port: u16) -> SocketAddr {
+    SocketAddr::new(IpAddr::V4(Ipv4Addr::new(a, b, c, d)), port)
+}
+
+/// The device's two addresses. Ports differ, since all listeners of a kernel share them.
+pub(super) const NEAR: SocketAddr = address([203, 0, 113, 1], 7788);
+pub(super) const FAR: SocketAddr = address([203, 0, 113, 2], 7789);
+/// Nobody has this one.
+pub(super) const NOBODY: SocketAddr = address([203, 0, 113, 3], 7790);
+/// This one is behind an interface without an RDMA device.
+pub(super) const NO_RDMA: SocketAddr = address([203, 0, 113, 130], 7791);
+pub(super) const ANY: SocketAddr = address([0; 4], 7792);
+
+pub(super) const CAPACITY: Capacity = Capacity {
+    sends: 8,
+    send_segments: 3,
+    receives: 4,
+    receive_segments: 3,
+};
+
+const SLOWNESS: u32 = if cfg!(CONFIG_KASAN) { 4 } else { 1 };
+pub(super) const LIMIT: Duration = Duration::from_secs(15 * SLOWNESS as u64);
+
+pub(super) struct Patience(Duration);
+
+impl Patience {
+    pub(super) fn new() -> Self {
+        Self(time::now() + LIMIT)
+    }
+
+    /// Sleeps for a moment, and tells whether to go on waiting for `what`.
+    pub(super) fn wait(&self, what: &str) -> bool {
+        fsleep(Delta::from_millis(2));
+        let go_on = time::now() < self.0;
+        if !go_on {
+            pr_err!("waited in vain for {what}\n");
+        }
+        go_on
+    }
+}
+
+/// Why a case has failed. The log has the details.
+pub(super) struct Failed;
+
+pub(super) type Outcome<T = ()> = Result<T, Failed>;
+
+impl From<Error> for Failed {
+    fn from(error: Error) -> Self {
+        Failure::Call(error).into()
+    }
+}
+
+impl From<Failure> for Failed {
+    fn from(failure: Failure) -> Self {
+        pr_err!("unexpected {failure:?}\n");
+        Self
+    }
+}
+
+pub(super) fn sh(command: &str) -> Outcome {
+    Ok(shell::run(format_args!("{command}"))?)
+}
+
+/// A job that calls a function.
+pub(super) struct Call<F>(pub(super) F);
+
+impl<F: FnMut(&Waker) -> Next + Send + 'static> Job for Call<F> {
+    fn run(&mut self, waker: &Waker) -> Next {
+        self.0(waker)
+    }
+}
+
+/// Waits until `advance` succeeds, or the id fails.
+pub(super) fn reach<S, T>(
+    mut id: Id<S>,
+    advance: impl Fn(Id<S>) -> Result<Id<T>, Id<S>>,
+) -> Result<Id<T>, Failure> {
+    let patience = Patience::new();
+    while patience.wait("the next state") {
+        id.status()?;
+        match advance(id) {
+            Ok(next) => return Ok(next),
+            Err(same) => id = same,
+        }
+    }
+    Err(ETIME.into())
+}
+
+/// Waits until an id has failed and is released, though its handle is still held.
+pub(super) fn failure<S>(id: &Id<S>) -> Outcome<Failure> {
+    eventually!(id.is_released());
+    id.status().err().ok_or(Failed)
+}
+
+pub(super) fn send(connection: &Connection, immediate: u32, bytes: &[u8]) -> Result {
+    connection.send(
+        &Message::Send {
+            immediate,
+            fragments: &[],
+            bytes: &[bytes],
+        },
+        true,
+    )?;
+    connection.post(false)
+}
+
+pub(super) fn receive(connection: &Connection) -> Outcome<Received> {
+    let mut arrivals = Deque::new(1)?;
+    eventually!(connection.poll(&mut arrivals).finished || arrivals.is_full());
+    arrivals.pop().ok_or(Failed)
+}
+
+pub(super) struct Rig {
+    pub(super) services: Services,
+    /// Wakes a job that does nothing: cases look for themselves.
+    pub(super) waker: Waker,
+    runtime: Option<Runtime>,
+}
+
+impl Rig {
+    pub(super) const ADD_DEVICE: &str = "rdma link add kunit type rxe netdev kunit0";
+    /// In the background, so that a removal which hangs fails the case and not the whole suite.
+    pub(super) const DELETE_DEVICE: &str = "rdma link delete kunit &";
+
+    /// Runs a case, and checks that nothing is left when it has dropped what it held.
+    pub(super) fn run(case: impl FnOnce(&mut Rig) -> Outcome) -> Outcome {
+        sh("echo 'link add kunit0 type veth peer name kunit1
+            address add 203.0.113.1/25 dev kunit0
+            address add 203.0.113.2/25 dev kunit0
+            address add 203.0.113.129/25 dev kunit1
+            link set kunit0 up
+            link set kunit1 up arp off' | ip -batch -")?;
+        sh(Self::ADD_DEVICE)?;
+        let runtime = Runtime::new()?;
+        let services = runtime.services()?;
+        let waker = services.setup.spawn(Call(|_: &Waker| Next::Woken))?;
+        let mut rig = Self {
+            services,
+            waker,
+            runtime: Some(runtime),
+        };
+        let outcome = case(&mut rig).and_then(|()| rig.check_released());
+        drop(rig);
+        sh("rdma link delete kunit || true; ip link delete kunit0")?;
+        outcome
+    }
+
+    pub(super) fn check_released(&self) -> Outcome {
+        eventually!(Census::take() == Census::default());
+        Ok(())
+    }
+
+    /// Does what unloading the module does.
+    pub(super) fn unload(&mut self) {
+        self.runtime = None;
+    }
+
+    pub(super) fn wait_until_device_is_gone(&self) -> Outcome {
+        eventually!(shell::run(format_args!("[ ! -e /sys/class/infiniband/kunit ]")).is_ok());
+        Ok(())
+    }
+
+    pub(super) fn bind(&self, local: SocketAddr) -> Result<Id<Bound>> {
+        self.services.cm.bind(&Net::initial(), local, &self.waker)
+    }
+
+    pub(super) fn listen(&self, local: SocketAddr) -> Result<Id<Listening>, Failure> {
+        self.bind(local)?.listen(4)
+    }
+
+    pub(super) fn resolve(
+        &self,
+        from: SocketAddr,
+        to: SocketAddr,
+        limit: Duration,
+    ) -> Result<Id<ResolvingAddr>, Failure> {
+        self.bind(SocketAddr::new(from.ip(), 0))?
+            .resolve_addr(to, limit)
+    }
+
+    pub(super) fn route(&self, to: SocketAddr) -> Result<Id<Routed>, Failure> {
+        let id = reach(self.resolve(NEAR, to, LIMIT)?, Id::<ResolvingAddr>::advance)?;
+        reach(id.resolve_route(LIMIT)?, Id::<ResolvingRoute>::advance)
+    }
+
+    pub(super) fn equip<S: WantsQueues>(id: Id<S>) -> Result<Id<Ready<S>>, Failure> {
+        let id = id.create_qp(CAPACITY)?;
+        add_buffers(&id, Framing::Large(2), CAPACITY.receives)?;
+        Ok(id)
+    }
+
+    pub(super) fn call(
+        &self,
+        to: SocketAddr,
+        private_data: &[u8],
+    ) -> Result<Id<Connecting>, Failure> {
+        Self::equip(self.route(to)?)?.connect(private_data)
+    }
+
+    pub(super) fn request(listener: &Id<Listening>) -> Outcome<Id<Requested>> {
+        let mut request;
+        eventually!({
+            request = listener.next_request();
+            request.is_some()
+        });
+        request.ok_or(Failed)
+    }
+
+    pub(super) fn established(id: Id<Connecting>) -> Result<Connection, Failure> {
+        reach(id, Id::<Connecting>::advance)
+    }
+
+    /// Accepts the next request as the C transport would, without a word.
+    pub(super) fn answer(listener: &Id<Listening>) -> Outcome<Connection> {
+        Ok(Self::established(
+            Self::equip(Self::request(listener)?)?.accept(&[])?,
+        )?)
+    }
+
+    /// Both ends of a connection, the dialler's first.
+    pub(super) fn pair(&self) -> Outcome<(Connection, Connection)> {
+        let listener = self.listen(FAR)?;
+        let dialler = self.call(FAR, &[])?;
+        let acceptor = Self::answer(&listener)?;
+        drop(listener);
+        Ok((Self::established(dialler)?, acceptor))
+    }
+}
+
+/// The transport's own session, path, connector and listener, with nobody above them.
+pub(super) struct Node {
+    pub(super) session: Arc<Session>,
+    pub(super) path: Arc<Path>,
+}
+
+impl Node {
+    /// Starts with the smallest buffers, and almost no pause between attempts.
+    pub(super) fn start(services: &Services, local: SocketAddr, peer: SocketAddr) -> Result<Self> {
+        let settings = drbd::Settings {
+            resource: Name::new(b"kunit"),
+            peer: Name::new(b"peer"),
+            send_buffer: 32 << 10,
+            receive_buffer: 32 << 10,
+            control_send_buffer: 1,
+            control_receive_buffer: 1,
+            timeout: Duration::from_secs(1),
+            ping_interval: Duration::from_secs(1),
+            ping_timeout: Duration::from_millis(500) * SLOWNESS,
+            connect_interval: Duration::from_millis(8),
+            tls: false,
+        };
+        let node = Self {
+            path: Path::new(drbd::Path::detached(local, peer)?, Tag::new(&settings))?,
+            session: Session::start(
+                services,
+                &settings,
+                DeviceLimits::NONE,
+                drbd::Control::detached(),
+            )?,
+        };
+        Connector::start(services, Net::initial(), &node.session, &node.path)?;
+        Ok(node)
+    }
+
+    pub(super) fn attempts(&self) -> u64 {
+        self.path.counters.attempts.get()
+    }
+
+    pub(super) fn has_met(&self, cause: Cause) -> bool {
+        self.path
+            .last_error()
+            .is_some_and(|(last, _)| last == cause)
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.session.close();
+        self.path.hand_to(None);
+    }
+}
