@@ -10,7 +10,7 @@ lab := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests python3 -m lab
 test_options = --kernel=$(KERNEL) --cpus=$(CPUS) $(if $(ONLY),--only='$(ONLY)') \
 	$(if $(filter 1,$(REQUIRE_DRBD)),--require-drbd)
 
-.PHONY: module clean demo test test-full bench lint format lab shell help
+.PHONY: module clean demo test test-full bench mutants lint format lab shell help
 
 module: ## build the module for this host (KDIR=, DRBD=)
 	+@scripts/build '$(KDIR)' '$(OUT)' '$(DRBD)' $(if $(STANDIN),STANDIN=1) $(if $(TESTING),TESTING=1)
@@ -29,6 +29,9 @@ test-full: ## run every pairing, sweep and long form (the same, and RESUME=1)
 
 bench: ## compare with the C and TCP transports (ONLY=, ROUNDS=)
 	@$(lab) bench $(if $(ONLY),--only='$(ONLY)') $(if $(ROUNDS),--rounds=$(ROUNDS))
+
+mutants: ## put each founding fault back, and see a test catch it
+	@$(lab) mutants
 
 lint: ## check formatting, lints and types
 	@$(lab) lint

@@ -4,6 +4,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
+from . import LabError
 from .guest import Guest
 from .modules import Build
 from .node import Node, Rack, each, parse_fields
@@ -14,7 +15,9 @@ PORT = 7789
 class Cluster(ABC):
     """Nodes that each run one of the transports `rust`, `c` or `tcp`. The first one writes."""
 
-    def __init__(self, rack: Rack, build: Build, transports: Sequence[str], parameters: str = "") -> None:
+    def __init__(
+        self, rack: Rack, build: Build, transports: Sequence[str], parameters: str = ""
+    ) -> None:
         self.rack = rack
         self.links = rack.links
         self.build = build
@@ -92,7 +95,9 @@ class Cluster(ABC):
     def wait_paths(self, count: int, timeout: float = 30) -> None:
         wanted = count * (len(self.nodes) - 1)
         ours = [node for node in self.nodes if node.runs == "rust"]
-        self.a.wait_for(f"{count} paths", lambda: all(self.paths_up(n) == wanted for n in ours), timeout)
+        self.a.wait_for(
+            f"{count} paths", lambda: all(self.paths_up(n) == wanted for n in ours), timeout
+        )
 
     def wait_progress(self, timeout: float = 30) -> None:
         """Waits until more writes have been replicated."""
@@ -123,7 +128,11 @@ class Cluster(ABC):
             # The C transport is judged only by its data. It may take a while to let go.
             node.wait_for("the C transport's release", lambda: _is_unused(node), 20)
             node.unload()
-            node.run("dmesg --clear")
+            try:
+                node.check_log()
+            except LabError:
+                node.kill()
+            return
         node.unload()
         node.check_log()
 

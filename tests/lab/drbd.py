@@ -19,7 +19,7 @@ CHECKED = "--verify=crc32c --verify_fatal=1 --verify_state_save=0"
 
 
 class Drbd(Cluster):
-    """Resources r0, r1 and so on, on RAM disks. Metadata is external, so that disks can be compared."""
+    """Resources r0, r1 and so on, on RAM disks. External metadata lets disks be compared."""
 
     configured = False
 
@@ -34,7 +34,10 @@ class Drbd(Cluster):
         diskless: Sequence[Node] = (),
         address: Callable[[Node, Node, int], str] | None = None,
     ) -> None:
-        """`address` gives, from the first node's point of view, the second's address on a link."""
+        """`address` gives, from the first node's point of view, the second's address on a link.
+
+        An IPv4 address may come with a port.
+        """
         self.configured = True
         self.path_links = list(range(links))
         self.options = options
@@ -69,7 +72,7 @@ class Drbd(Cluster):
 
     def endpoint(self, viewer: Node, node: Node, link: int, resource: int = 0) -> str:
         address = self.address(viewer, node, link)
-        if re.search(r"\]:|^[\d.]+:", address):
+        if address.count(":") == 1:
             return address
         port = PORT + resource
         return f"ipv6 [{address}]:{port}" if ":" in address else f"{address}:{port}"
@@ -83,11 +86,15 @@ class Drbd(Cluster):
             for node in self.nodes:
                 disk = f"disk /dev/ram{2 * resource}; meta-disk /dev/ram{2 * resource + 1};"
                 volume = "disk none;" if node in self.diskless else disk
-                text += f" on {node.name} {{ node-id {node.index}; device minor {resource}; {volume} }}\n"
+                volume += f" device minor {resource};"
+                text += f" on {node.name} {{ node-id {node.index}; {volume} }}\n"
             for pair in itertools.combinations(self.nodes, 2):
                 text += " connection {\n"
                 for link in self.path_links:
-                    hosts = (f"host {n.name} address {self.endpoint(viewer, n, link, resource)};" for n in pair)
+                    hosts = (
+                        f"host {n.name} address {self.endpoint(viewer, n, link, resource)};"
+                        for n in pair
+                    )
                     text += f"  path {{ {' '.join(hosts)} }}\n"
                 text += " }\n"
             text += "}\n"
@@ -124,18 +131,23 @@ class Drbd(Cluster):
         for peer in self.nodes:
             if peer is not node:
                 command = "new-path" if verb == "add" else "del-path"
-                node.run(f"drbdsetup {command} r0 {peer.index} {node.ip(link)}:{PORT} {peer.ip(link)}:{PORT}")
+                addresses = f"{node.ip(link)}:{PORT} {peer.ip(link)}:{PORT}"
+                node.run(f"drbdsetup {command} r0 {peer.index} {addresses}")
 
     def down(self, node: Node) -> None:
         if self.configured:
             node.run("drbdsetup down all", timeout=10 + self.resources)
 
     def status(self, node: Node) -> list[dict[str, Any]]:
-        resources: list[dict[str, Any]] = json.loads(node.run("drbdsetup status --json --statistics"))
+        resources: list[dict[str, Any]] = json.loads(
+            node.run("drbdsetup status --json --statistics")
+        )
         return resources
 
     def _connections(self, node: Node) -> list[dict[str, Any]]:
-        return [connection for resource in self.status(node) for connection in resource["connections"]]
+        return [
+            connection for resource in self.status(node) for connection in resource["connections"]
+        ]
 
     def states(self, node: Node) -> list[str]:
         return [connection["connection-state"] for connection in self._connections(node)]
@@ -152,12 +164,16 @@ class Drbd(Cluster):
     def transport(self, node: Node) -> tuple[dict[str, str], list[dict[str, str]]]:
         """What our module shows in debugfs about r0's first connection, and about each path."""
         peer = next(other for other in self.nodes if other is not node)
-        text = node.run(f"cat /sys/kernel/debug/drbd/resources/r0/connections/{peer.name}/transport")
+        text = node.run(
+            f"cat /sys/kernel/debug/drbd/resources/r0/connections/{peer.name}/transport"
+        )
         connection, *paths = re.split(r"(?m)^(?=path: )", text)
         return parse_fields(connection), [parse_fields(path) for path in paths]
 
     def fio(self, job: str, node: Node | None = None, timeout: float = 120) -> dict[str, Any]:
-        output = (node or self.a).run(f"{FIO} --filename={DEVICE} --output-format=json {job}", timeout)
+        output = (node or self.a).run(
+            f"{FIO} --filename={DEVICE} --output-format=json {job}", timeout
+        )
         result: dict[str, Any] = json.loads(output[output.index("{") :])["jobs"][0]
         return result
 
@@ -176,10 +192,14 @@ class Drbd(Cluster):
         return stop
 
     def replicated(self) -> int:
-        return sum(int(resource["devices"][0].get("written", 0)) for resource in self.status(self.b))
+        return sum(
+            int(resource["devices"][0].get("written", 0)) for resource in self.status(self.b)
+        )
 
     def _is_settled(self, node: Node) -> bool:
-        peers = [peer for connection in self._connections(node) for peer in connection["peer_devices"]]
+        peers = [
+            peer for connection in self._connections(node) for peer in connection["peer_devices"]
+        ]
         return self.is_connected(node) and all(
             peer["replication-state"] == "Established"
             and peer["peer-disk-state"] in ("UpToDate", "Diskless")
@@ -193,7 +213,9 @@ class Drbd(Cluster):
 
     def digests(self, node: Node) -> list[str]:
         disks = " ".join(f"/dev/ram{2 * resource}" for resource in range(self.resources))
-        script = f"for disk in {disks}; do dd if=$disk bs=1M iflag=direct status=none | md5sum; done"
+        script = (
+            f"for disk in {disks}; do dd if=$disk bs=1M iflag=direct status=none | md5sum; done"
+        )
         return node.run(script, timeout=30 + self.resources).splitlines()
 
     def check_data(self) -> None:

@@ -128,13 +128,15 @@ class Guest:
         self._jobs += 1
         return Job(self, command, f"/tmp/job{self._jobs}")
 
-    def wait_for(self, what: str, condition: Callable[[], object], timeout: float = 30) -> float:
+    def wait_for(
+        self, what: str, condition: Callable[[], object], timeout: float = 30, pause: float = 0.05
+    ) -> float:
         """Waits until `condition` holds, and returns how long that took."""
         start = time.monotonic()
         while not condition():
             if time.monotonic() - start > timeout * self.kernel.slowness:
                 raise LabError(f"{self.name}: waited in vain for {what}")
-            time.sleep(0.05 * self.kernel.slowness)
+            time.sleep(pause * self.kernel.slowness)
         return time.monotonic() - start
 
 
@@ -154,7 +156,9 @@ class Job:
     def wait(self, timeout: float = 60) -> str:
         """Waits for the command, which must succeed, and returns its output."""
         self._guest.wait_for(self._command, self.done, timeout)
-        status, _, output = self._guest.run(f"cat {self._files}.status {self._files}.out").partition("\n")
+        status, _, output = self._guest.run(
+            f"cat {self._files}.status {self._files}.out"
+        ).partition("\n")
         if int(status):
             raise LabError(f"{self._guest.name}: {self._command}: exit status {status}\n{output}")
         return output

@@ -15,7 +15,7 @@ mkdir -p /dev/shm /run/lock
 ln -s /proc/self/fd /dev/fd
 
 # The kernel passes the options that it does not know as variables.
-ln -s "/lab/kernels/${LAB_KERNEL:?}/guest/lib/modules/"* /usr/lib/modules/
+cp -rs "/lab/kernels/${LAB_KERNEL:?}/guest/lib/modules/"* /usr/lib/modules/
 
 until set -- /dev/vport*; [ -e "$1" ]; do
 	sleep 0.05

@@ -79,7 +79,7 @@ class Kernel:
         return re.findall(r"(?m)^(?:# )?CONFIG_.*", text)
 
     def _compile(self, step: Step) -> None:
-        make = ("make", "-C", SOURCE, f"O={self.build}", *self.make_flags)
+        make = ("make", "-C", str(SOURCE), f"O={self.build}", *self.make_flags)
         config = self.build / ".config"
         step.run(root.inside(*make, "tinyconfig"))
         with config.open("a") as file:
@@ -129,9 +129,10 @@ def _fetch(step: Step) -> None:
     release = newest.removeprefix("linux-kbuild-")
     packages = [newest, f"linux-source-{SERIES}", f"linux-headers-{release}-common"]
     packages += [
-        f"linux-{part}-{release}-amd64" for part in ("base", "headers", "modules", "binary-unsigned")
+        f"linux-{part}-{release}-amd64"
+        for part in ("base", "headers", "modules", "binary-unsigned")
     ]
-    download = ("env", "-C", DEBS, "apt-get", *options, "download", *packages)
+    download = ("env", "-C", str(DEBS), "apt-get", *options, "download", *packages)
     step.run(root.inside(*download, network=True))
 
     shutil.rmtree(SOURCE, ignore_errors=True)

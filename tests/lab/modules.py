@@ -2,18 +2,19 @@
 """The modules that guests load: ours, built here, and DRBD's, which the user may have supplied."""
 
 import gzip
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import LAB, REPO, root
+from . import LAB, REPO, LabError, root
 from .kernels import JOBS, Kernel
 from .steps import Step
 
 NAME = "drbd_transport_rdma"
 
 
-class NoDrbd(Exception):
+class NoDrbd(LabError):
     """There is no usable DRBD 9 for a kernel. The message says why."""
 
 
@@ -30,8 +31,11 @@ def find_drbd(kernel: Kernel) -> Path:
     wanted = options((kernel.build / ".config").read_text())
     for folder in built:
         saved = folder / ".kernel.config.gz"
-        same_release = f"vermagic={kernel.modules.name} ".encode() in (folder / "drbd.ko").read_bytes()
-        if same_release and saved.exists() and options(gzip.open(saved, "rt").read()) == wanted:
+        same_release = (
+            f"vermagic={kernel.modules.name} ".encode() in (folder / "drbd.ko").read_bytes()
+        )
+        config = gzip.decompress(saved.read_bytes()).decode() if saved.exists() else ""
+        if same_release and options(config) == wanted:
             return folder
     raise NoDrbd(f"the DRBD 9 in $LAB/drbd/{kernel.name} is stale: it is for another kernel build")
 
@@ -58,17 +62,17 @@ class Build:
 
     @property
     def folder(self) -> Path:
-        return LAB / "modules" / self.name
+        return Path(os.environ.get("LAB_MODULES", LAB / "modules")) / self.name
 
     @property
     def module(self) -> Path:
         return self.folder / f"{NAME}.ko"
 
-    def command(self, source: Path = REPO, folder: Path | None = None) -> list[str | Path]:
+    def command(self) -> list[str | Path]:
         host = "STANDIN=1" if self.standin else f"DRBD={LAB}/drbd/{self.kernel.name}"
         return [
-            *("make", "-C", source, JOBS, f"KDIR={self.kernel.build}"),
-            *(f"OUT={folder or self.folder}", host, *self.kernel.make_flags),
+            *("make", "-C", REPO, JOBS, f"KDIR={self.kernel.build}"),
+            *(f"OUT={self.folder}", host, *self.kernel.make_flags),
             *(["TESTING=1"] if self.testing else []),
         ]
 

@@ -43,7 +43,8 @@ class Switch:
         self._unplug(address)
         ours, theirs = wire()
         self._ends[address] = ours
-        self._ports[address] = outbox = queue.SimpleQueue()
+        self._ports[address] = queue.SimpleQueue()
+        outbox = self._ports[address]
         threading.Thread(target=self._forward, args=(ours, address), daemon=True).start()
         threading.Thread(target=self._deliver, args=(ours, outbox), daemon=True).start()
         return theirs

@@ -7,12 +7,15 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from . import LabError
 from .guest import MTU, Guest, in_guest
 from .kernels import Kernel
 from .modules import NAME, Build, find_drbd
 from .network import Switch, wire
+
+T = TypeVar("T")
 
 NAMES = ("alfa", "bravo", "charlie")
 SUBNETS = ("192.0.2", "198.51.100")
@@ -27,7 +30,7 @@ def parse_fields(text: str) -> dict[str, str]:
     return dict(re.findall(r"(?m)^(\w+): (.*)$", text))
 
 
-def each[N, T](nodes: Iterable[N], work: Callable[[N], T]) -> list[T]:
+def each(nodes: Iterable["Node"], work: Callable[["Node"], T]) -> list[T]:
     """Does `work` on all nodes at once."""
     with ThreadPoolExecutor(len(NAMES)) as pool:
         return list(pool.map(work, nodes))
@@ -36,7 +39,9 @@ def each[N, T](nodes: Iterable[N], work: Callable[[N], T]) -> list[T]:
 class Node(Guest):
     """A guest with an rxe device on each link. `runs` names its transport: rust, c, tcp or none."""
 
-    def __init__(self, index: int, kernel: Kernel, ends: list[socket.socket], logs: Path, cpus: int) -> None:
+    def __init__(
+        self, index: int, kernel: Kernel, ends: list[socket.socket], logs: Path, cpus: int
+    ) -> None:
         self.index = index
         self.runs = ""
         self._host = ""
@@ -89,8 +94,12 @@ class Node(Guest):
         if which == "rust":
             file = build.module
         else:
-            file = find_drbd(self.kernel) / ("drbd_transport_tcp.ko" if which == "tcp" else f"{NAME}.ko")
-        version = self.run(f"insmod {in_guest(file)} {parameters}; cat /sys/module/{file.stem}/version")
+            file = find_drbd(self.kernel) / (
+                "drbd_transport_tcp.ko" if which == "tcp" else f"{NAME}.ko"
+            )
+        version = self.run(
+            f"insmod {in_guest(file)} {parameters}; cat /sys/module/{file.stem}/version"
+        )
         if version.startswith("rust-") != (which == "rust"):
             raise LabError(f"{self.name}: wanted the {which} transport, but runs {version}")
         self.runs = which
@@ -126,14 +135,17 @@ class Node(Guest):
 
     def check_log(self) -> None:
         """Fails if the kernel has complained, or has turned lockdep off. Clears the log."""
-        if self.kernel.name == "kasan":
-            self.run("echo scan >/sys/kernel/debug/kmemleak; cat /sys/kernel/debug/kmemleak >/dev/kmsg || :")
+        scan = "cd /sys/kernel/debug; echo scan >kmemleak; cat kmemleak"
+        if self.kernel.name == "kasan" and (leaks := self.run(scan)):
+            raise LabError(f"{self.name}: kmemleak has found:\n{leaks[:6000]}")
         log = self.run("grep -s debug_locks: /proc/lockdep_stats || true; dmesg --read-clear")
         with self.console.with_suffix(".log").open("a") as file:
             print(log, file=file)
         if found := TROUBLE.search(log) or re.search(r"debug_locks: +0", log):
             start = log.rfind("\n", 0, found.start()) + 1
-            raise LabError(f"{self.name}: the kernel log is not clean:\n{log[start : start + 6000]}")
+            raise LabError(
+                f"{self.name}: the kernel log is not clean:\n{log[start : start + 6000]}"
+            )
 
     def check_released(self) -> None:
         """Fails unless our module, with nothing configured, holds nothing."""

@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What the Makefile's lab targets run on the host: prepare what is missing, then enter the root."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from . import LAB, REPO, LabError, root, tools
+from .kernels import KERNELS, Kernel
+from .modules import Build, find_drbd, has_drbd
+from .steps import say
+
+
+def enter(*command: str | Path) -> int:
+    return subprocess.run(root.inside(*command), check=False).returncode
+
+
+def build(kernel: Kernel, *, testing: bool = False) -> None:
+    """Prepares a kernel, and builds for DRBD if that is there, or for the stand-in."""
+    kernel.prepare()
+    Build(kernel, standin=not has_drbd(kernel), testing=testing).make()
+
+
+def prepare(options: argparse.Namespace) -> int:
+    KERNELS[options.kernel].prepare()
+    print(KERNELS[options.kernel].build)
+    return 0
+
+
+def demo(_: argparse.Namespace) -> int:
+    build(KERNELS["stock"])
+    return enter("python3", "-m", "lab.demo")
+
+
+def test(options: argparse.Namespace) -> int:
+    kernel = KERNELS[options.kernel]
+    build(KERNELS["stock"])
+    build(kernel)
+    if kernel.has_kunit:
+        build(kernel, testing=True)
+    Build(kernel, standin=True).make()
+    tools.fetch_crates()
+    return enter("pytest", "tests/system", *sys.argv[2:])
+
+
+def bench(_: argparse.Namespace) -> int:
+    KERNELS["stock"].prepare()
+    find_drbd(KERNELS["stock"])
+    build(KERNELS["stock"])
+    return enter("python3", "-m", "bench", *sys.argv[2:])
+
+
+def mutants(_: argparse.Namespace) -> int:
+    KERNELS["debug"].prepare()
+    return enter("python3", "-m", "lab.mutants")
+
+
+def lint(options: argparse.Namespace) -> int:
+    tools.install_ruff()
+    if options.format:
+        return enter("sh", REPO / "tests/lab/lint.sh", "format")
+    kernel = KERNELS["debug"]
+    kernel.prepare()
+    tools.fetch_crates()
+    drbd = [LAB / "drbd" / kernel.name] if has_drbd(kernel) else []
+    return enter("sh", REPO / "tests/lab/lint.sh", "check", kernel.build, *drbd)
+
+
+def shell(_: argparse.Namespace) -> int:
+    root.prepare()
+    os.execvp("bwrap", [str(word) for word in root.inside("bash", "--norc")])
+
+
+def main() -> int:
+    commands = {f.__name__: f for f in (prepare, demo, test, bench, mutants, lint, shell)}
+    parser = argparse.ArgumentParser(prog="lab", description="See 'make help'.", allow_abbrev=False)
+    parser.add_argument("command", choices=commands)
+    parser.add_argument("--kernel", choices=KERNELS, default="debug")
+    parser.add_argument("--format", action="store_true")
+    options, _ = parser.parse_known_args()
+    try:
+        return commands[options.command](options)
+    except LabError as error:
+        say(str(error))
+        return 1
+    except KeyboardInterrupt:
+        say("lab: interrupted; the same command will resume")
+        return 130
+
+
+sys.exit(main())

@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The harness. It shares boots between tests, and checks that every test ends clean."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from lab import LAB, REPO, LabError
+from lab.cluster import Standin
+from lab.drbd import Drbd
+from lab.kernels import KERNELS
+from lab.modules import Build, NoDrbd, find_drbd, has_drbd
+from lab.node import Rack
+from lab.steps import digest
+
+RESULTS = LAB / "results"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kernel", default="debug")
+    parser.addoption("--cpus", type=int, default=1)
+    parser.addoption("--only", help="run the tests whose names contain this, or match this regex")
+    parser.addoption("--full", action="store_true")
+    parser.addoption("--resume", action="store_true", help="leave out what has passed already")
+    parser.addoption("--require-drbd", action="store_true")
+    parser.addoption("--transport", default="rust", help="c, to see what the C transport does")
+    parser.addoption("--parameters", default="", help="module parameters for our transport")
+
+
+def pytest_configure(config):
+    sources = subprocess.run(
+        "find . -name '*.git' -prune -o -type f ! -name '*.md' -print0 | sort -z | xargs -0 md5sum",
+        shell=True,
+        cwd=REPO,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    settings = [
+        str(config.getoption(name)) for name in ("kernel", "cpus", "transport", "parameters")
+    ]
+    config.passed_file = RESULTS / "passed" / digest(sources.stdout, *settings)
+    config.passed_file.parent.mkdir(parents=True, exist_ok=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    passed = config.passed_file
+    done = passed.read_text().splitlines() if config.option.resume and passed.exists() else []
+    wanted = [
+        item
+        for item in items
+        if (config.option.full or not item.get_closest_marker("full"))
+        and re.search(config.option.only or "", item.nodeid)
+        and item.nodeid not in done
+    ]
+    # Tests without guests come first, and each kernel is booted once.
+    wanted.sort(
+        key=lambda item: ("lab" in item.fixturenames, bool(item.get_closest_marker("stock")))
+    )
+    config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
+    items[:] = wanted
+
+
+class Racks:
+    """Keeps one rack running."""
+
+    def __init__(self, cpus):
+        self.cpus = cpus
+        self.current = None
+
+    def get(self, kernel):
+        if self.current and self.current.kernel is not kernel:
+            self.close()
+        self.current = self.current or Rack(kernel, RESULTS / "guests", self.cpus)
+        return self.current
+
+    def close(self):
+        if self.current:
+            self.current.close()
+        self.current = None
+
+
+class Lab:
+    """What a test uses to get its cluster."""
+
+    def __init__(self, request, racks):
+        self.options = request.config.option
+        self.kernel = KERNELS[
+            "stock" if request.node.get_closest_marker("stock") else self.options.kernel
+        ]
+        self._node = request.node
+        self._racks = racks
+        self._cluster = None
+
+    def scale(self, short, long):
+        """The size of something in make test, and in make test-full."""
+        return long if self.options.full else short
+
+    def _start(self, kind, transports, testing, parameters):
+        if testing and not self.kernel.has_kunit:
+            pytest.skip("the test build is only made for the debug and kasan kernels")
+        transports = transports or [self.options.transport] * 2
+        build = Build(self.kernel, kind is Standin, testing)
+        self._node.user_properties.append(("host", "the stand-in" if kind is Standin else "DRBD"))
+        parameters = parameters or self.options.parameters
+        self._cluster = kind(self._racks.get(self.kernel), build, transports, parameters)
+        return self._cluster
+
+    def need_drbd(self):
+        try:
+            return find_drbd(self.kernel)
+        except NoDrbd as reason:
+            (pytest.fail if self.options.require_drbd else pytest.skip)(f"needs DRBD: {reason}")
+
+    def drbd(self, *transports, testing=False, parameters=""):
+        self.need_drbd()
+        return self._start(Drbd, transports, testing, parameters)
+
+    def standin(self, *, testing=False, parameters=""):
+        return self._start(Standin, (), testing, parameters)
+
+    def cluster(self, **settings):
+        """Two of our nodes: on DRBD if that is there or required, and else on the stand-in."""
+        real = has_drbd(self.kernel) or self.options.require_drbd
+        return (self.drbd if real else self.standin)(**settings)
+
+    def finish(self):
+        if self._cluster:
+            self._cluster.check_clean()
+            self._cluster = None
+        if self._node.get_closest_marker("reboot"):
+            self._racks.close()
+
+    def abandon(self):
+        """Keeps the guests' logs, and makes sure that no later test gets these guests."""
+        if not self._racks.current:
+            return None
+        for node in self._cluster.nodes if self._cluster else []:
+            try:
+                node.run("echo w >/proc/sysrq-trigger", timeout=3)
+                node.check_log()
+            except LabError:
+                pass
+        self._racks.close()
+        kept = RESULTS / "failed" / re.sub(r"[^\w.-]+", "_", self._node.name)
+        shutil.rmtree(kept, ignore_errors=True)
+        return shutil.copytree(RESULTS / "guests", kept)
+
+
+@pytest.fixture(scope="session")
+def racks(pytestconfig):
+    racks = Racks(pytestconfig.option.cpus)
+    yield racks
+    racks.close()
+
+
+@pytest.fixture
+def lab(request, racks):
+    return Lab(request, racks)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    lab = item.funcargs.get("lab")
+    try:
+        yield
+        if lab:
+            lab.finish()
+    except (Exception, pytest.fail.Exception) as error:
+        if lab and (kept := lab.abandon()):
+            error.add_note(f"The guests' consoles and logs are in {kept}")
+        raise
+    with item.config.passed_file.open("a") as file:
+        print(item.nodeid, file=file)
+
+
+def pytest_report_teststatus(report):
+    if report.when == "call" and report.passed:
+        host = dict(report.user_properties).get("host")
+        return "passed", ".", f"PASSED{f' on {host}' if host else ''} in {report.duration:.0f} s"
+    return None
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if not reporter:
+        return
+    passed, failed, errors, skipped = (
+        reporter.stats.get(k, []) for k in ("passed", "failed", "error", "skipped")
+    )
+    for report in passed:
+        for figure in (value for key, value in report.user_properties if key == "figure"):
+            print(figure)
+    hosts = [dict(report.user_properties).get("host") for report in passed]
+    print(
+        f"{hosts.count('DRBD')} passed on real DRBD, {hosts.count('the stand-in')} on the stand-in"
+        f" (which is not DRBD), and {hosts.count(None)} need neither"
+    )
+    print(f"{len(passed)} passed, {len(failed) + len(errors)} failed, {len(skipped)} skipped")

@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Building, loading and unloading."""
+
+import subprocess
+
+import pytest
+
+from lab import REPO
+from lab.guest import in_guest
+from lab.kernels import KERNELS
+from lab.modules import NAME, Build, has_drbd
+
+
+def test_make_without_drbd_says_what_it_needs(tmp_path):
+    command = ["make", f"KDIR={KERNELS['stock'].build}", f"OUT={tmp_path}"]
+    result = subprocess.run(command, cwd=REPO, capture_output=True, text=True, check=False)
+    assert result.returncode != 0
+    assert "DRBD 9 (9.3.2 or later) is needed" in result.stderr
+    assert "make DRBD=" in result.stderr
+
+
+@pytest.mark.reboot
+def test_drbd_loads_the_module_by_itself(lab):
+    cluster = lab.drbd("rust", "rust")
+    a = cluster.a
+    a.unload()
+    files = f"{in_guest(cluster.build.module)} {in_guest(lab.need_drbd())}/drbd.ko"
+    a.run(f"cd /lib/modules/*; mkdir updates; cp {files} updates; depmod")
+    a.runs = "rust"
+    cluster.up()
+    cluster.write()
+    assert "rdma (rust-" in a.run("cat /proc/drbd")
+
+
+def test_loading_beside_the_c_transport_is_refused(lab):
+    cluster = lab.drbd("c", "rust")
+    status, output = cluster.a.attempt(f"insmod {in_guest(cluster.build.module)}")
+    assert status != 0
+    assert "File exists" in output
+    cluster.up()
+    cluster.write()
+    assert cluster.transport(cluster.b)[0]["peer_implementation"] == "c"
+
+
+def test_drbd_refuses_the_build_for_the_standin(lab):
+    cluster = lab.drbd("rust", "rust")
+    cluster.a.unload()
+    status, _ = cluster.a.attempt(f"insmod {in_guest(Build(lab.kernel, standin=True).module)}")
+    assert status != 0
+    assert cluster.a.wait_for_message("built for another DRBD")
+    assert NAME not in cluster.a.run("cat /proc/modules; ls /sys/kernel/debug")
+
+
+def test_a_type_of_service_out_of_range_is_refused(lab):
+    cluster = lab.cluster()
+    cluster.a.unload()
+    status, _ = cluster.a.attempt(f"insmod {in_guest(cluster.build.module)} tos=256")
+    assert status != 0
+    assert cluster.a.wait_for_message("tos must be 0 to 255")
+
+
+def test_the_production_build_has_no_test_code(lab):
+    kernel = lab.kernel
+    if not kernel.has_kunit:
+        pytest.skip("the test build is only made for the debug and kasan kernels")
+    standin = not has_drbd(kernel)
+    production, test = (
+        Build(kernel, standin, testing).module.read_bytes() for testing in (False, True)
+    )
+    for word in (b"COUNTDOWNS", b"kunit", b"inject", b"call_usermodehelper"):
+        assert word in test
+        assert word not in production

@@ -1,0 +1,121 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A real volume, between our nodes and with the C transport, whichever side dials."""
+
+import itertools
+
+import pytest
+
+from lab.cluster import PORT
+from lab.drbd import CHECKED, DEVICE
+
+QUICK = [("rust", "rust", 0, "A"), ("rust", "c", 1, "C"), ("c", "rust", 1, "B")]
+MATRIX = [
+    pytest.param(
+        *case, marks=[pytest.mark.full] * (case not in QUICK), id="{}-{}-dialler{}-{}".format(*case)
+    )
+    for pair, *rest in itertools.product(
+        [("rust", "rust"), ("rust", "c"), ("c", "rust")], [0, 1], "ABC"
+    )
+    for case in [(*pair, *rest)]
+]
+
+
+def only_dialled_by(dialler):
+    """The other node has the wrong port for the dialler. A listener looks only at the address."""
+    return (
+        lambda viewer,
+        node,
+        link: f"{node.ip(link)}:{PORT + (node is dialler and viewer is not dialler)}"
+    )
+
+
+@pytest.mark.parametrize(("primary", "secondary", "dialler", "protocol"), MATRIX)
+def test_a_volume_is_replicated(lab, primary, secondary, dialler, protocol):
+    cluster = lab.drbd(primary, secondary)
+    a, b = cluster.nodes
+    cluster.configure(net={"protocol": protocol}, address=only_dialled_by(cluster.nodes[dialler]))
+
+    a.run(f"drbdadm primary --force r0; dd if=/dev/urandom of={DEVICE} bs=1M count=16 oflag=direct")
+    cluster.join()
+    cluster.settle()
+    assert cluster.digests(a) == cluster.digests(b)
+    assert f"dst-addr {cluster.nodes[1 - dialler].ip()}:{PORT}" in cluster.nodes[dialler].run(
+        "rdma resource show cm_id"
+    )
+
+    for sizes, amount in (("512-16k", "1m"), ("4k-1m", "8m"), ("1m-1m", "4m")):
+        job = cluster.fio(f"--rw=randwrite --bsrange={sizes} --size={amount} --iodepth=8 {CHECKED}")
+        assert job["read"]["io_bytes"] == job["write"]["io_bytes"] > 0
+
+    checksums = "cd /mnt; md5sum *"
+    written = a.run(
+        f"""mkfs.ext4 -q -F -E nodiscard {DEVICE}; mount {DEVICE} /mnt
+        for size in 1 4095 70000 2000000; do head -c $size /dev/urandom >/mnt/file$size; done
+        rmdir /mnt/lost+found; ({checksums}); umount /mnt; drbdadm secondary r0"""
+    )
+    read = b.run(f"drbdadm primary r0; mount {DEVICE} /mnt; ({checksums}); umount /mnt")
+    assert read == written
+    assert len(read.splitlines()) == 4
+
+    cluster.settle()
+    b.run("drbdadm verify r0")
+    b.wait_for("the verify", lambda: "Online verify done" in b.log(), 60)
+    assert "Out of sync" not in a.log() + b.log()
+    assert cluster.status(b)[0]["connections"][0]["peer_devices"][0]["out-of-sync"] == 0
+    assert cluster.digests(a) == cluster.digests(b)
+    assert cluster.connects(a) == 1
+
+
+@pytest.mark.parametrize("extension", ["on", "off"])
+def test_the_standin_gets_every_byte_and_sees_no_breach_of_contract(lab, extension):
+    cluster = lab.standin(parameters=f"extension={extension}")
+    cluster.up(links=2)
+    cluster.write()
+    cluster.disconnect(cluster.b)
+    cluster.join(links=2)
+    cluster.write()
+    assert cluster.connects(cluster.b) == 2
+
+
+def test_a_node_without_the_extension_talks_plainly_to_one_with_it(lab):
+    cluster = lab.drbd("rust", "rust")
+    cluster.b.unload()
+    cluster.b.load("rust", cluster.build, "extension=off")
+    cluster.up()
+    cluster.write()
+    assert [cluster.transport(node)[0]["features"] for node in cluster.nodes] == ["failover"] * 2
+
+
+def test_ipv6(lab):
+    cluster = lab.drbd()
+    cluster.up(address=lambda _, node, link: node.ip6(link))
+    cluster.write()
+    assert cluster.transport(cluster.a)[1][0]["peer"] == f"[2001:db8::2]:{PORT}"
+
+
+@pytest.mark.parametrize("third", ["rust", pytest.param("c", marks=pytest.mark.full)])
+def test_three_nodes_share_one_listener_each(lab, third):
+    cluster = lab.drbd("rust", "rust", third)
+    cluster.up()
+    cluster.write()
+    assert cluster.a.census()["listeners"] == 1
+    assert cluster.a.census()["queue_pairs"] == 2
+
+
+@pytest.mark.reboot
+def test_a_path_lives_in_the_namespace_that_it_was_made_in(lab):
+    cluster = lab.drbd()
+    a = cluster.a
+    a.delete_device(1)
+    a.run(
+        f"""ip netns add inner; ip link set eth1 netns inner
+        ip -n inner address add {a.ip(1)}/24 dev eth1; ip -n inner link set eth1 up
+        ip netns exec inner rdma link add rxe1 type rxe netdev eth1"""
+    )
+    cluster.configure(links=1, address=lambda _, node, __: node.ip(1))
+    path = f"r0 1 {a.ip(1)}:{PORT} {cluster.b.ip(1)}:{PORT}"
+    a.run(f"drbdsetup del-path {path}; ip netns exec inner drbdsetup new-path {path}")
+    cluster.join()
+    cluster.promote()
+    cluster.write()
+    assert cluster.transport(a)[1][0]["device"] == "rxe1"
