@@ -9,7 +9,7 @@ use crate::{
         Level,
         RateLimit,
         Tag, //
-    },
+    }, //
 };
 use core::{
     fmt,
@@ -20,7 +20,8 @@ use core::{
     time::Duration, //
 };
 use kernel::{
-    new_mutex, new_spinlock,
+    new_mutex,
+    new_spinlock,
     prelude::*,
     sync::{
         atomic::{
@@ -30,7 +31,7 @@ use kernel::{
         Arc,
         Mutex,
         SpinLock, //
-    },
+    }, //
 };
 use proto::DeviceLimits;
 use rdma::Device;

@@ -43,7 +43,8 @@ use drbd::{
     Stats, //
 };
 use kernel::{
-    new_condvar, new_mutex,
+    new_condvar,
+    new_mutex,
     prelude::*,
     sync::{
         atomic::{
@@ -54,7 +55,7 @@ use kernel::{
         CondVar,
         CondVarTimeoutResult,
         Mutex, //
-    },
+    }, //
 };
 use lane::Lane;
 use poller::Poller;

@@ -33,13 +33,14 @@ use drbd::{
     Stats, //
 };
 use kernel::{
-    new_mutex, new_spinlock,
+    new_mutex,
+    new_spinlock,
     prelude::*,
     sync::{
         Arc,
         Mutex,
         SpinLock, //
-    },
+    }, //
 };
 use proto::{
     DeviceLimits,

@@ -17,7 +17,7 @@ use kernel::{
     sync::{
         CondVarTimeoutResult,
         MutexGuard, //
-    },
+    }, //
 };
 use proto::Stream;
 use support::time;

@@ -15,7 +15,7 @@ use kernel::{
         },
         Arc,
         Mutex, //
-    },
+    }, //
 };
 use support::{
     gfp,

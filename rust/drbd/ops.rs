@@ -50,8 +50,8 @@ use support::{
 
 /// What DRBD allocates, zeroed, for a connection.
 ///
-/// If DRBD's own set-up fails after `init`, it frees this without a word. So the instance is only
-/// made by the first `net_conf_change`, after which `free` is certain.
+/// `init` comes before there are any settings, so the instance is made by the first
+/// `net_conf_change`. Every operation copes with its absence.
 #[repr(C)]
 struct RawTransport<T> {
     base: c::drbd_transport,

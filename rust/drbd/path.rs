@@ -13,7 +13,7 @@ use kernel::{
     sync::{
         Arc,
         Mutex, //
-    },
+    }, //
 };
 use support::{
     gfp,

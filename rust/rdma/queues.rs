@@ -35,7 +35,7 @@ use kernel::{
     time::{
         delay::fsleep,
         Delta, //
-    },
+    }, //
 };
 use support::{
     fault::{

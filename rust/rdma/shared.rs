@@ -16,13 +16,14 @@ use crate::{
 };
 use core::ptr::NonNull;
 use kernel::{
-    new_mutex, new_spinlock_irq,
+    new_mutex,
+    new_spinlock_irq,
     prelude::*,
     sync::{
         Arc,
         Mutex,
         SpinLockIrq, //
-    },
+    }, //
 };
 use support::{
     executor::{

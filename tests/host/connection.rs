@@ -3,7 +3,8 @@
 //! A connection, with the threads, locks and signals that a transport meets in DRBD.
 
 use crate::{
-    breach, c,
+    breach,
+    c,
     packet::{
         Header,
         ACK,
@@ -21,7 +22,7 @@ use crate::{
         Transport,
         CONTROL,
         DATA, //
-    },
+    }, //
 };
 use core::{
     fmt,

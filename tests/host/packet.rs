@@ -3,7 +3,8 @@
 //! The stand-in's traffic. It is shaped like DRBD's: a header, and then a bio.
 
 use crate::{
-    breach, c,
+    breach,
+    c,
     connection::Connection,
     sys::{
         crc32,
@@ -12,7 +13,7 @@ use crate::{
     transport::{
         BioList,
         DATA, //
-    },
+    }, //
 };
 use kernel::{
     bindings::bio_vec,

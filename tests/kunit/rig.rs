@@ -28,7 +28,7 @@ use kernel::{
     time::{
         delay::fsleep,
         Delta, //
-    },
+    }, //
 };
 use proto::{
     DeviceLimits,

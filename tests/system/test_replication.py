@@ -115,7 +115,11 @@ def test_a_path_lives_in_the_namespace_that_it_was_made_in(lab):
     cluster.configure(links=1, address=lambda _, node, __: node.ip(1))
     path = f"r0 1 {a.ip(1)}:{PORT} {cluster.b.ip(1)}:{PORT}"
     a.run(f"drbdsetup del-path {path}; ip netns exec inner drbdsetup new-path {path}")
-    cluster.join()
+    a.run("ip netns exec inner drbdadm connect r0")
+    cluster.connect(cluster.b)
+    cluster.wait_connected()
     cluster.promote()
     cluster.write()
     assert cluster.transport(a)[1][0]["device"] == "rxe1"
+    cluster.settle()
+    a.run("ip netns exec inner drbdadm down r0")

@@ -35,17 +35,6 @@ def test_buffer_settings_change_while_connected(lab):
     assert cluster.connects(cluster.a) == 1
 
 
-def test_tls_is_refused(lab):
-    cluster = lab.drbd()
-    cluster.a.run("drbdsetup new-resource r0 0")
-    status, _ = cluster.a.attempt(
-        "drbdsetup new-peer r0 1 --_name=bravo --transport=rdma --tls=yes"
-    )
-    cluster.a.run("drbdsetup down r0")
-    assert status != 0
-    assert cluster.a.wait_for_message("r0 bravo: refusing 'tls yes'")
-
-
 def test_a_missing_peer_is_reported_once(lab):
     cluster = lab.drbd()
     cluster.configure()

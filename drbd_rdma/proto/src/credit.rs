@@ -2,7 +2,12 @@
 
 //! The credits of one lane, in both directions.
 
-use crate::{Grant, PerStream, Stream, Violation};
+use crate::{
+    Grant,
+    PerStream,
+    Stream,
+    Violation, //
+};
 
 /// Payload needs this many credits, because a stream's last one is kept for a grant.
 pub(crate) const NEEDED: u32 = 2;

@@ -10,8 +10,18 @@
 use crate::{
     credit::Credits,
     inbound::Inbound,
-    outbound::{Entry, Outbound},
-    Arrival, Grant, PerStream, Plan, Seq, Stream, Violation, MAX_WINDOW,
+    outbound::{
+        Entry,
+        Outbound, //
+    },
+    Arrival,
+    Grant,
+    PerStream,
+    Plan,
+    Seq,
+    Stream,
+    Violation,
+    MAX_WINDOW, //
 };
 
 /// The most lanes that a session can have.

@@ -14,7 +14,11 @@
 //! A record stands for the next `blocks` blocks followed by its own bytes. Blocks that no record
 //! claims come last.
 
-use crate::{PerStream, Stream, Violation};
+use crate::{
+    PerStream,
+    Stream,
+    Violation, //
+};
 use core::ops::Range;
 
 /// The unit of bulk data, and the longest plain message.

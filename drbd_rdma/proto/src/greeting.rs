@@ -5,7 +5,11 @@
 //! It travels as the private data of a connection request, reply or reject, which the C transport
 //! neither sends nor reads. A later version may append fields, and must keep the meaning of these.
 
-use crate::{credit::NEEDED, Framing, Violation};
+use crate::{
+    credit::NEEDED,
+    Framing,
+    Violation, //
+};
 
 const MAGIC: [u8; 4] = *b"DRrs";
 const VERSION: u8 = 1;

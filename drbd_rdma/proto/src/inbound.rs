@@ -2,7 +2,10 @@
 
 //! Puts one stream's messages back in order, whichever lanes they came on.
 
-use crate::{Seq, Violation};
+use crate::{
+    Seq,
+    Violation, //
+};
 
 /// What to do with a message that has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

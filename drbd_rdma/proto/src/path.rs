@@ -4,7 +4,12 @@
 //!
 //! Both nodes dial and both listen. Times are measured from any fixed point.
 
-use crate::{Greeting, Identity, Refusal, Terms};
+use crate::{
+    Greeting,
+    Identity,
+    Refusal,
+    Terms, //
+};
 use core::time::Duration;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);

@@ -33,12 +33,49 @@ mod sizes;
 mod violation;
 mod wire;
 
-pub use flow::{Fate, Flow, Send, Trouble, MAX_LANES};
-pub use frame::{Framing, Layout, Packer, Piece, BLOCK, SMALL};
-pub use greeting::{Greeting, Identity, Offer, Peer, Refusal, Terms};
+pub use flow::{
+    Fate,
+    Flow,
+    Send,
+    Trouble,
+    MAX_LANES, //
+};
+pub use frame::{
+    Framing,
+    Layout,
+    Packer,
+    Piece,
+    BLOCK,
+    SMALL, //
+};
+pub use greeting::{
+    Greeting,
+    Identity,
+    Offer,
+    Peer,
+    Refusal,
+    Terms, //
+};
 pub use inbound::Arrival;
-pub use path::{Due, Pace, Path, Phase};
+pub use path::{
+    Due,
+    Pace,
+    Path,
+    Phase, //
+};
 pub use seq::Seq;
-pub use sizes::{Buffers, DeviceLimits, Plan, Sizes, MAX_BLOCKS, MAX_WINDOW};
+pub use sizes::{
+    Buffers,
+    DeviceLimits,
+    Plan,
+    Sizes,
+    MAX_BLOCKS,
+    MAX_WINDOW, //
+};
 pub use violation::Violation;
-pub use wire::{Grant, Kind, PerStream, Stream};
+pub use wire::{
+    Grant,
+    Kind,
+    PerStream,
+    Stream, //
+};

@@ -2,7 +2,17 @@
 
 //! How large the windows, logs and queues are.
 
-use crate::{credit::NEEDED, Framing, Offer, Peer, PerStream, Stream, Terms, BLOCK, MAX_LANES};
+use crate::{
+    credit::NEEDED,
+    Framing,
+    Offer,
+    Peer,
+    PerStream,
+    Stream,
+    Terms,
+    BLOCK,
+    MAX_LANES, //
+};
 
 /// The most messages in a window or a log.
 pub const MAX_WINDOW: usize = 512;

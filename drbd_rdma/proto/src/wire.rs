@@ -2,8 +2,14 @@
 
 //! What we share with the C transport: streams, immediate data and the credit message.
 
-use crate::{Seq, Violation};
-use core::ops::{Index, IndexMut};
+use crate::{
+    Seq,
+    Violation, //
+};
+use core::ops::{
+    Index,
+    IndexMut, //
+};
 
 /// One of DRBD's two byte streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
