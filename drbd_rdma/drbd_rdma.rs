@@ -49,7 +49,6 @@ use rdma::{
 use support::{
     executor::{
         Executor,
-        Priority,
         Spawner, //
     },
     gfp, //
@@ -95,8 +94,8 @@ struct Runtime {
 impl Runtime {
     fn new() -> Result<Self> {
         Ok(Self {
-            setup: Executor::new(c"drbd_rdma_setup", Priority::Normal)?,
-            io: Executor::new(c"drbd_rdma_io", Priority::High)?,
+            setup: Executor::new(c"drbd_rdma_setup")?,
+            io: Executor::new(c"drbd_rdma_io")?,
             stack: Stack::new(c"drbd_rdma_reap")?,
         })
     }

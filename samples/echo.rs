@@ -26,7 +26,6 @@ use support::{
         Executor,
         Job,
         Next,
-        Priority,
         Spawner,
         Waker, //
     },
@@ -51,10 +50,7 @@ pub(crate) struct Echo {
 
 impl Echo {
     pub(crate) fn start(address: SocketAddr) -> Result<Self, Failure> {
-        let (jobs, stack) = (
-            Executor::new(c"echo", Priority::Normal)?,
-            Stack::new(c"echo_reap")?,
-        );
+        let (jobs, stack) = (Executor::new(c"echo")?, Stack::new(c"echo_reap")?);
         let job = jobs.spawner().reserve()?;
         let listener = stack
             .cm()

@@ -142,7 +142,10 @@ impl Outbox {
 
     /// Seals the open message if it could leave now. While it cannot, it may as well grow.
     pub(super) fn feed(&mut self, flow: &mut Flow) {
-        if !self.held && !self.open.packer.is_empty() && flow.is_hungry(self.stream) {
+        if self.held || self.open.packer.is_empty() {
+            return;
+        }
+        if flow.is_hungry(self.stream) && !(self.stream == Stream::Data && flow.should_gather()) {
             self.seal(flow);
         }
     }

@@ -24,7 +24,6 @@ use kernel::{
 use support::{
     executor::{
         Executor,
-        Priority,
         Spawner,
         Waker, //
     },
@@ -49,7 +48,7 @@ pub struct Stack {
 impl Stack {
     /// Creates the reapers' work queue, with this name.
     pub fn new(name: &CStr) -> Result<Self> {
-        Executor::new(name, Priority::Normal).map(|reapers| Self { reapers })
+        Executor::new(name).map(|reapers| Self { reapers })
     }
 
     /// A handle for making ids.

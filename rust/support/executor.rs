@@ -16,7 +16,7 @@
 //!     }
 //! }
 //!
-//! let executor = Executor::new(c"example", Priority::Normal)?;
+//! let executor = Executor::new(c"example")?;
 //! executor.spawner().spawn(Countdown(3))?;
 //! ```
 
@@ -73,15 +73,6 @@ pub trait Job: Send + 'static {
 
     /// The executor is going away, and the job will be dropped without being done.
     fn cancel(&mut self) {}
-}
-
-/// How an executor's threads are scheduled.
-#[derive(Clone, Copy, Debug)]
-pub enum Priority {
-    /// Like any other.
-    Normal,
-    /// Ahead of ordinary tasks.
-    High,
 }
 
 #[pin_data]
@@ -270,6 +261,9 @@ impl Spawner {
 
 /// An unbound work queue that makes progress during memory reclaim.
 ///
+/// Its threads have ordinary priority. A job that preempted whoever has woken it would see each
+/// event alone, and lose what batching gains.
+///
 /// Dropping it cancels and drops the remaining jobs, and returns when none of their code is
 /// running any more. That sleeps, and is for the module's exit to do, not for one of the jobs. Like
 /// any registration with the kernel, it must not be forgotten by a module that is then unloaded.
@@ -277,13 +271,8 @@ pub struct Executor(Arc<Pool>);
 
 impl Executor {
     /// Creates the work queue.
-    pub fn new(name: &CStr, priority: Priority) -> Result<Self> {
-        let flags = c::wq_flags_WQ_UNBOUND
-            | c::wq_flags_WQ_MEM_RECLAIM
-            | match priority {
-                Priority::Normal => 0,
-                Priority::High => c::wq_flags_WQ_HIGHPRI,
-            };
+    pub fn new(name: &CStr) -> Result<Self> {
+        let flags = c::wq_flags_WQ_UNBOUND | c::wq_flags_WQ_MEM_RECLAIM;
         let pool = UniqueArc::new_uninit(gfp()?)?;
         // SAFETY: `name` is a C string, of which a copy is made.
         let queue = unsafe { c::shim_alloc_workqueue(name.as_char_ptr(), flags) };

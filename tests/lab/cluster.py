@@ -80,7 +80,12 @@ class Cluster(ABC):
         self.join(links)
 
     def join(self, links: int = 1) -> None:
-        each(self.nodes, self.connect)
+        # Two C transports that dial at once reject each other, and then retry in step.
+        if [node.runs for node in self.nodes].count("c") > 1:
+            for node in self.nodes:
+                self.connect(node)
+        else:
+            each(self.nodes, self.connect)
         self.wait_connected()
         self.wait_paths(links)
 

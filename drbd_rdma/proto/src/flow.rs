@@ -15,6 +15,7 @@ use crate::{
         Outbound, //
     },
     Arrival,
+    Framing,
     Grant,
     PerStream,
     Plan,
@@ -177,6 +178,18 @@ impl<const N: usize> Flow<N> {
         } else {
             self.outbound[stream].first_unsent().is_none() && self.best_lane(stream).is_some()
         }
+    }
+
+    /// Whether a data message that is not full should go on filling for now.
+    ///
+    /// It should while its lane awaits a completion: it would only queue behind that send, and the
+    /// completion is the cue to let it go. So batches grow with the load, and need no timer.
+    pub fn should_gather(&self) -> bool {
+        let lane = self
+            .best_lane(Stream::Data)
+            .and_then(|index| self.lane(index));
+        self.plan.framing != Framing::Plain
+            && lane.is_some_and(|lane| lane.queued > lane.unsignalled)
     }
 
     /// Adds a message to the stream's log, if there is room.

@@ -252,3 +252,22 @@ fn unread_messages_of_lost_lanes_count_against_the_horizon() {
     });
     assert_eq!(refused, Some((65, Violation::TooFarAhead)));
 }
+
+#[test]
+fn large_data_gathers_only_while_a_completion_is_awaited() {
+    for (framing, signalled, gathers) in [
+        (Framing::Large(4), true, true),
+        (Framing::Large(4), false, false),
+        (Framing::Plain, true, false),
+    ] {
+        let mut flow = Small::new(Plan { framing, ..OURS }, Seq::FIRST);
+        open_lane(&mut flow, 8);
+        assert!(!flow.should_gather());
+        flow.push(Data);
+        let (send, _) = flow.next(0).unwrap();
+        flow.end_chain(0, signalled);
+        assert_eq!(flow.should_gather(), gathers);
+        flow.sent(0, send);
+        assert!(!flow.should_gather());
+    }
+}
