@@ -103,10 +103,13 @@ class Lab:
             pytest.skip("the test build is only made for the debug and kasan kernels")
         transports = transports or [self.options.transport] * 2
         build = Build(self.kernel, kind is Standin, testing)
-        self._node.user_properties.append(("host", "the stand-in" if kind is Standin else "DRBD"))
+        self.record_host(standin=kind is Standin)
         parameters = parameters or self.options.parameters
         self._cluster = kind(self._racks.get(self.kernel), build, transports, parameters)
         return self._cluster
+
+    def record_host(self, *, standin):
+        self._node.user_properties.append(("host", "the stand-in" if standin else "DRBD"))
 
     def need_drbd(self):
         try:

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from lab import REPO, LabError
+from lab.modules import has_drbd
 from lab.node import TROUBLE
 
 
@@ -58,4 +59,6 @@ def test_kunit(lab, passed, suite, case):
         cases = run_suite(cluster.a, suite)
         lab.finish()
         passed[suite] = cases
+    else:
+        lab.record_host(standin=not has_drbd(lab.kernel))
     assert case in passed[suite], "it did not run, or its suite did not pass"
