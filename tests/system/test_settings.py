@@ -66,6 +66,8 @@ def test_a_diskless_node_reads_into_an_unaligned_buffer(lab, server):
     assert job["read"]["io_bytes"] == 1 << 20
     read = cluster.a.run(f"dd if={DEVICE} bs=1M iflag=direct status=none | md5sum")
     assert [read] == cluster.digests(cluster.b)
+    # A primary does not let the node with its only data go down.
+    cluster.a.run("drbdadm secondary r0")
 
 
 def test_a_clean_disconnect_over_a_slow_link_logs_no_error(lab):
