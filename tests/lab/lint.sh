@@ -6,7 +6,7 @@ set -eu
 export RUFF_CACHE_DIR="$LAB/ruff" MYPY_CACHE_DIR="$LAB/mypy" CARGO_NET_OFFLINE=true
 
 files() {
-	find . \( -name .git -o -name build -o -name target \) -prune -o -type f "$@" -print
+	find . \( -name .git -o -path ./build -o -name target \) -prune -o -type f "$@" -print
 }
 
 if [ "$1" = format ]; then

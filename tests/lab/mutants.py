@@ -21,7 +21,7 @@ def catch(patch: Path) -> str | None:
     source, kernel = SCRATCH / "source", KERNELS["debug"]
     step = Step(f"mutant-{patch.stem}", f"building and testing mutant {patch.stem}")
     shutil.rmtree(source, ignore_errors=True)
-    ignore = shutil.ignore_patterns(".git", "build", "target")
+    ignore = shutil.ignore_patterns(".git", "target")
     shutil.copytree(REPO, source, ignore=ignore, copy_function=shutil.copy)
     step.run(["patch", "-d", source, "-p1", "-i", patch])
     standin = not has_drbd(kernel)
