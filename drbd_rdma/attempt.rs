@@ -35,8 +35,8 @@ use rdma::{
     Id, //
 };
 use support::{
+    collect,
     executor::Waker,
-    gfp,
     Name,
     Net,
     Page, //
@@ -46,15 +46,13 @@ use support::{
 pub(crate) const EARLY_BUFFERS: usize = 2;
 
 /// Gives `id` this many new receive buffers.
-pub(crate) fn add_buffers<S: HasQueues>(id: &Id<S>, framing: Framing, count: usize) -> Result {
-    for _ in 0..count {
-        let mut pages = KVec::with_capacity(framing.pages(), gfp()?)?;
-        for _ in 0..framing.pages() {
-            pages.push_within_capacity(Page::new()?)?;
-        }
-        id.receive_into(id.map(pages)?)?;
-    }
-    Ok(())
+pub(crate) fn add_buffers<S: HasQueues>(
+    id: &Id<S>,
+    framing: Framing,
+    count: usize,
+) -> Result<(), Failure> {
+    let add = |_| id.receive_into(id.map(collect(framing.pages(), Page::new)?)?);
+    id.explain((0..count).try_for_each(add))
 }
 
 fn capacity(sizes: &Sizes) -> Capacity {
@@ -73,6 +71,8 @@ fn check(device: Device, session: &Session, path: &Path) -> Result<(), Cause> {
         requests: device.max_requests,
         segments: device.max_segments,
     };
+    #[cfg(testing)]
+    let limits = crate::testing::device_limits(limits);
     if device.iwarp {
         return Err(Cause::Iwarp(device.name));
     }
@@ -92,7 +92,7 @@ fn equip<S: WantsQueues>(
     session: &Session,
     path: &Path,
 ) -> Result<Id<Ready<S>>, Cause> {
-    check(id.device()?, session, path)?;
+    check(id.explain(id.device())?, session, path)?;
     let id = id.create_qp(capacity(&session.sizes))?;
     add_buffers(&id, framing, EARLY_BUFFERS)?;
     Ok(id)
@@ -133,7 +133,7 @@ impl Attempt {
         let id = cm.bind(net, source, waker).map_err(Cause::of_bind)?;
         let device = id.device().ok();
         device.map_or(Ok(()), |device| check(device, session, path))?;
-        id.tune(&session.tuning)?;
+        id.explain(id.tune(&session.tuning))?;
         let id = id.resolve_addr(path.drbd.peer, Self::limit(session))?;
         Ok((Self::ResolvingAddr(id), device.map(|device| device.name)))
     }
@@ -155,7 +155,7 @@ impl Attempt {
         session: &Session,
         path: &Path,
     ) -> Result<Self, Cause> {
-        id.tune(&session.tuning)?;
+        id.explain(id.tune(&session.tuning))?;
         let id = equip(id, framing, session, path)?;
         Ok(Self::Answering(
             id.accept(&session.greet(None).encode())?,

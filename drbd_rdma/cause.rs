@@ -18,6 +18,9 @@ use rdma::{
 use support::Name;
 
 /// Why an attempt has failed, or a lane has been lost.
+///
+/// There is no conversion from [`Error`], which would blame this node whenever the peer ends an id
+/// between two calls. Those go through [`rdma::Id::explain`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cause {
     // On this node.
@@ -56,12 +59,6 @@ pub(crate) enum Cause {
     Superseded,
     Violation(Violation),
     Gap,
-}
-
-impl From<Error> for Cause {
-    fn from(error: Error) -> Self {
-        Self::Error(error)
-    }
 }
 
 impl From<Violation> for Cause {

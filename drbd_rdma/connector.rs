@@ -178,8 +178,9 @@ impl Connector {
         if self.machine.is_superseded_by(&identity, theirs.as_ref()) {
             self.session.close_lane(&self.mailbox, Cause::Superseded);
         }
-        let ours = request.port_mtu()?;
-        if let Some(theirs) = request.device()?.path_mtu.filter(|&theirs| theirs > ours) {
+        let ours = request.explain(request.port_mtu())?;
+        let device = request.explain(request.device())?;
+        if let Some(theirs) = device.path_mtu.filter(|&theirs| theirs > ours) {
             return Err(Cause::Mtu { theirs, ours });
         }
         let terms = self
@@ -221,7 +222,7 @@ impl Connector {
         theirs: Option<Greeting>,
         dialled: bool,
     ) -> Result<(), Cause> {
-        let device = connection.device()?;
+        let device = connection.explain(connection.device())?;
         let terms = self.session.join(
             connection,
             theirs.as_ref(),

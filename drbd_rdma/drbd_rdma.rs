@@ -145,7 +145,11 @@ struct Module {
 
 impl kernel::Module for Module {
     fn init(module: &'static ThisModule) -> Result<Self> {
-        let runtime = Runtime::new()?;
+        let runtime = Runtime::new().inspect_err(|&error| {
+            if error == ENOEXEC {
+                pr_err!("the RDMA core is not the kernel's own: vendor stacks such as MLNX_OFED are not supported\n")
+            }
+        })?;
         let services = runtime.services()?;
         let directory = debugfs::Dir::new(c"drbd_transport_rdma");
         let state = directory.read_callback_file(c"state", services.clone(), &show_module);

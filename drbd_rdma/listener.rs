@@ -120,7 +120,7 @@ impl Subscription {
         let mut all = services.listeners.all.lock();
         let listener = match all.iter().find(|l| l.net == *net && l.address == address) {
             Some(listener) => listener.clone(),
-            None => Self::start(services, net, address, &mut all)?,
+            None => Self::start(services, net, address, &mut all).map_err(Cause::Error)?,
         };
         let mut routes = listener.routes.lock();
         if routes.all.iter().any(|route| route.is_for(path.drbd.peer)) {
@@ -130,7 +130,9 @@ impl Subscription {
             path: path.clone(),
             mailbox: mailbox.clone(),
         };
-        routes.all.push(route, gfp()?).map_err(Error::from)?;
+        gfp()
+            .and_then(|flags| Ok(routes.all.push(route, flags)?))
+            .map_err(Cause::Error)?;
         drop(routes);
         listener.job.wake();
         Ok(Self {

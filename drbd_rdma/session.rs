@@ -245,12 +245,14 @@ impl Session {
         let plan = self.sizes.plan(&identity.agree(theirs, dialled)?);
         add_buffers(&connection, plan.framing, plan.buffers() - EARLY_BUFFERS)?;
         connection.set_waker(&self.poller);
-        let lane = Lane::new(connection, &plan, path.clone(), mailbox.clone())?;
+        let lane =
+            Lane::new(connection, &plan, path.clone(), mailbox.clone()).map_err(Cause::Error)?;
         let traffic = identity
             .terms()
             .is_none()
             .then(|| Traffic::new(plan))
-            .transpose()?;
+            .transpose()
+            .map_err(Cause::Error)?;
 
         let mut state = self.state.lock();
         if state.end.is_some() || state.closing.is_some() {
@@ -267,7 +269,7 @@ impl Session {
             );
             self.explain_limits(terms.framing);
         }
-        state.live()?.add_lane(lane)?;
+        state.live().map_err(|_| Cause::Closed)?.add_lane(lane)?;
         self.poller.wake();
         self.readable.notify_all();
         Ok(terms)
@@ -358,20 +360,24 @@ impl Session {
         self.poller.wake();
     }
 
-    /// Posts what can be posted, and brings the gauges up to date.
+    /// Posts what can be posted, and has the poller keep time if that leaves anything to watch.
     fn pump(&self, state: &mut State) {
+        if self.post(state) && !core::mem::replace(&mut state.ticking, true) {
+            self.poller.wake();
+        }
+    }
+
+    /// Posts what can be posted, updates the gauges, and tells whether there is anything to watch.
+    fn post(&self, state: &mut State) -> bool {
         let Some(traffic) = &mut state.traffic else {
-            return;
+            return false;
         };
         traffic.pump();
         self.gauges.unread.store(traffic.unread(), Relaxed);
         self.gauges
             .unacknowledged
             .store(traffic.unacknowledged(), Relaxed);
-        if !state.ticking && !traffic.is_idle() {
-            state.ticking = true;
-            self.poller.wake();
-        }
+        !traffic.is_idle() && state.end.is_none()
     }
 
     /// Sends what has been accepted, if the peer is there to take it, and disconnects.

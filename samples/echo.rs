@@ -22,6 +22,7 @@ use rdma::{
     Stack, //
 };
 use support::{
+    collect,
     executor::{
         Executor,
         Job,
@@ -29,7 +30,6 @@ use support::{
         Spawner,
         Waker, //
     },
-    gfp,
     Deque,
     Net,
     Page, //
@@ -72,10 +72,7 @@ impl Server {
         let job = self.1.reserve()?;
         request.set_waker(&job.waker());
         let id = request.create_qp(CAPACITY)?;
-        let mut pages = KVec::with_capacity(1, gfp()?).map_err(Error::from)?;
-        pages
-            .push_within_capacity(Page::new()?)
-            .map_err(Error::from)?;
+        let pages = collect(1, Page::new)?;
         id.receive_into(id.map(pages)?)?;
         let arrivals = Deque::new(1)?;
         Ok(job.start(Client {

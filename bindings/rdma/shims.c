@@ -20,6 +20,11 @@ bool shim_rdma_protocol_iwarp(const struct ib_device *device, u32 port)
 	return rdma_protocol_iwarp(device, port);
 }
 
+enum rdma_driver_id shim_ib_driver_id(const struct ib_device *device)
+{
+	return device->ops.driver_id;
+}
+
 int shim_ib_mtu_enum_to_int(enum ib_mtu mtu)
 {
 	return ib_mtu_enum_to_int(mtu);

@@ -6,6 +6,7 @@
 #include <linux/completion.h>
 #include <linux/jiffies.h>
 #include <linux/mm.h>
+#include <linux/module.h>
 #include <linux/random.h>
 #include <linux/sched/mm.h>
 #include <linux/socket.h>
@@ -72,6 +73,11 @@ void shim_put_page(struct page *page)
 void *shim_page_address(struct page *page)
 {
 	return page_address(page);
+}
+
+struct kset *shim_module_kset(void)
+{
+	return THIS_MODULE->mkobj.kobj.kset;
 }
 
 struct net *shim_init_net(void)

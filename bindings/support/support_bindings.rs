@@ -22,6 +22,7 @@ pub use kernel::bindings::{
     bio_vec,
     bvec_iter,
     completion,
+    kset,
     net,
     page,
     timer_list,

@@ -15,6 +15,7 @@ use proto::{
     BLOCK, //
 };
 use support::{
+    collect,
     gfp,
     Deque,
     Fragment,
@@ -40,14 +41,6 @@ pub(super) struct Outbox {
     logged: usize,
     /// DRBD has more to send, so the open message waits for that unless it is full.
     pub(super) held: bool,
-}
-
-fn collect<T>(count: usize, make: impl Fn() -> Result<T>) -> Result<KVec<T>> {
-    let mut all = KVec::with_capacity(count, gfp()?)?;
-    for _ in 0..count {
-        all.push_within_capacity(make()?)?;
-    }
-    Ok(all)
 }
 
 impl Outbox {

@@ -102,7 +102,7 @@ impl Poller {
     }
 
     /// Watches the lanes and the close, and tells whether the session has to end.
-    fn watch(&mut self, state: &mut State, now: Duration) -> Option<End> {
+    fn watch(&self, state: &mut State, now: Duration) -> Option<End> {
         let settings = &self.session.settings;
         let closing = state.closing;
         let Ok(traffic) = state.live() else {
@@ -116,7 +116,7 @@ impl Poller {
                 return Some(End::Closed);
             }
         }
-        self.next_tick.take_if(|due| now >= *due)?;
+        self.next_tick.filter(|&due| now >= due)?;
         // A silent lane must be replaced well before a send or a two-phase commit times out.
         let patience = (settings.ping_timeout * 2)
             .min(settings.timeout / 2)
@@ -147,15 +147,14 @@ impl Job for Poller {
         let now = time::now();
         let more = self.collect() | self.deliver();
 
-        let session = self.session.clone();
+        let session = &*self.session;
         let mut state = session.state.lock();
         if let Some(end) = self.watch(&mut state, now).filter(|_| state.end.is_none()) {
             session.end(&mut state, end);
         }
-        state.ticking = true;
-        session.pump(&mut state);
-        state.ticking = state.live().is_ok_and(|traffic| !traffic.is_idle());
-        self.next_tick = state.ticking.then(|| self.next_tick.unwrap_or(now + TICK));
+        state.ticking = session.post(&mut state);
+        let pending = self.next_tick.filter(|&due| now < due);
+        self.next_tick = state.ticking.then(|| pending.unwrap_or(now + TICK));
         let outcome = state.outcome();
         drop(state);
 

@@ -42,6 +42,7 @@ use rdma::{
     Received, //
 };
 use support::{
+    collect,
     gfp,
     Deque, //
 };
@@ -109,11 +110,7 @@ fn new_flow(room: KBox<core::mem::MaybeUninit<Flow>>, plan: Plan) -> KBox<Flow> 
 
 impl Traffic {
     pub(super) fn new(plan: Plan) -> Result<KBox<Self>> {
-        let inbox = |stream| -> Result<_> {
-            let mut slots = KVVec::with_capacity(plan.horizon(stream), gfp()?)?;
-            (0..plan.horizon(stream)).try_for_each(|_| slots.push_within_capacity(None))?;
-            Ok(slots)
-        };
+        let inbox = |stream| collect(plan.horizon(stream), || Ok(None));
         let traffic = Self {
             plan,
             flow: new_flow(KBox::new_uninit(gfp()?)?, plan),
@@ -265,7 +262,7 @@ impl Traffic {
             }
             for index in 0..MAX_LANES {
                 progress |= self.fill(index).unwrap_or_else(|error| {
-                    self.close_lane(index, error.into());
+                    self.close_lane(index, Cause::Error(error));
                     true
                 });
             }

@@ -123,7 +123,8 @@ impl Drop for Mapping {
         // A caller may be reading a received page right now, so unmapping must not write to it, as
         // a bounce buffer would. `ib_dma_unmap_page` has no way to say so.
         let attrs = c::SHIM_DMA_ATTR_SKIP_CPU_SYNC;
-        // SAFETY: The device is valid, and these are the very arguments of the mapping.
+        // SAFETY: The device is valid, and these are the address, size and direction of the
+        // mapping. This one attribute need not have been given to that.
         unsafe {
             if !c::shim_ib_uses_virt_dma(device) {
                 c::shim_dma_unmap_page_attrs(device, self.address, self.size(), direction, attrs);

@@ -151,12 +151,13 @@ pub(crate) unsafe extern "C" fn on_completion(_: *mut c::ib_cq, context: *mut c_
 ///
 /// `event` must be valid, and `context` that of the [`Shared`] which owns the queue pair.
 pub(crate) unsafe extern "C" fn on_qp_event(event: *mut c::ib_event, context: *mut c_void) {
-    // SAFETY: The reaper destroys the queue pair before it lets go of the `Shared`.
+    // SAFETY: The reaper destroys the queue pair before it lets go of the `Shared`. Like every
+    // user of verbs, we rely on the driver to wait for this handler in that.
     let (kind, shared) = unsafe { ((*event).event, &*context.cast::<Shared>()) };
     let id = shared.inbox.lock().id;
     if let (c::ib_event_type_IB_EVENT_COMM_EST, Some(id)) = (kind, id) {
         // Data has overtaken the last message of the handshake.
-        // SAFETY: The id outlives its queue pair, whose destruction waits for this handler.
+        // SAFETY: The id outlives its queue pair, and so this handler.
         unsafe { c::rdma_notify(id.0.as_ptr(), kind) };
     }
 }

@@ -166,6 +166,12 @@ impl<S> Id<S> {
         }
     }
 
+    /// Tells why a call on this id has failed. Once the id has ended, any call gives `ENOTCONN`,
+    /// and the reason is what ended it. This does not sleep.
+    pub fn explain<T>(&self, result: Result<T>) -> Result<T, Failure> {
+        result.or_else(|error| self.status().and(Err(error.into())))
+    }
+
     fn advance_to<T>(self, progress: Progress) -> Result<Id<T>, Self> {
         let reached = self.shared.inbox.lock().progress >= progress;
         match reached {

@@ -53,6 +53,12 @@ pub(crate) const CHAIN: usize = 32;
 /// The longest inline message that we ask for.
 const INLINE: u32 = 192;
 
+/// The drivers that are known to send inline for the kernel. bnxt_re accepts, and loses the bytes.
+const INLINE_DRIVERS: [c::rdma_driver_id; 2] = [
+    c::rdma_driver_id_RDMA_DRIVER_MLX5,
+    c::rdma_driver_id_RDMA_DRIVER_RXE,
+];
+
 /// How long a device gets to flush its receives. Only a broken one needs more than a moment.
 const FLUSH_LIMIT: Duration = Duration::from_secs(2);
 
@@ -213,7 +219,11 @@ impl Queues {
                 .map(|()| attr.cap.max_inline_data.min(max_inline_data) as usize)
         };
         fault::point(Site::Setup)?;
-        send.max_inline = create(INLINE).or_else(|_| create(0))?;
+        // SAFETY: The device is valid.
+        send.max_inline = match INLINE_DRIVERS.contains(&unsafe { c::shim_ib_driver_id(device) }) {
+            true => create(INLINE).or_else(|_| create(0)),
+            false => create(0),
+        }?;
 
         Ok(Self {
             qp: Qp(id),
@@ -322,7 +332,7 @@ impl Queues {
             qp_state: c::ib_qp_state_IB_QPS_ERR,
             ..Default::default()
         };
-        // SAFETY: The id and its queue pair are valid. Before a connect, the first call only fails.
+        // SAFETY: The id and its queue pair are valid, and both calls check their state.
         unsafe {
             c::rdma_disconnect(self.qp.0);
             c::ib_modify_qp(

@@ -21,6 +21,7 @@ use kernel::{
     prelude::*, //
 };
 use support::{
+    collect,
     fault::{
         self,
         Site, //
@@ -71,17 +72,14 @@ pub(crate) struct SendQueue {
 
 impl SendQueue {
     pub(crate) fn new(mapper: Mapper, capacity: Capacity) -> Result<Self> {
-        let mut slots = KVVec::with_capacity(capacity.sends, gfp()?)?;
-        for _ in 0..capacity.sends {
-            slots.push_within_capacity(KVec::with_capacity(capacity.send_segments, gfp()?)?)?;
-        }
-        let pages = capacity.sends.div_ceil(PAGE_SIZE / MAX_BYTES);
-        let mut bytes = KVVec::with_capacity(pages, gfp()?)?;
-        for _ in 0..pages {
+        let slots = collect(capacity.sends, || {
+            Ok(KVec::with_capacity(capacity.send_segments, gfp()?)?)
+        })?;
+        let bytes = collect(capacity.sends.div_ceil(PAGE_SIZE / MAX_BYTES), || {
             let page = Page::new()?;
             let mapping = mapper.map(page.share(0..PAGE_SIZE)?, Direction::ToDevice)?;
-            bytes.push_within_capacity((mapping, page))?;
-        }
+            Ok((mapping, page))
+        })?;
         Ok(Self {
             mapper,
             slots,
@@ -197,7 +195,11 @@ impl SendQueue {
         let mut segment = self.segments.as_mut_ptr_range().end;
         for request in self.chain.iter_mut().rev() {
             segment = segment.wrapping_sub(request.wr.num_sge as usize);
-            (request.wr.sg_list, request.wr.next) = (segment, next);
+            // irdma takes a first segment from any list that is not null, whatever the count.
+            if request.wr.num_sge > 0 {
+                request.wr.sg_list = segment;
+            }
+            request.wr.next = next;
             next = core::ptr::from_mut(request).cast();
         }
         fault::point(Site::Post)?;

@@ -31,6 +31,7 @@ use support::{
         self,
         Site, //
     },
+    module,
     no_io,
     Net,
     SockAddr, //
@@ -47,7 +48,16 @@ pub struct Stack {
 
 impl Stack {
     /// Creates the reapers' work queue, with this name.
+    ///
+    /// The bindings describe the kernel's own RDMA core. A vendor's has other structures under the
+    /// same symbols, which only a kernel with symbol versions would notice, so it gives `ENOEXEC`.
     pub fn new(name: &CStr) -> Result<Self> {
+        if [c"ib_core", c"rdma_cm"]
+            .into_iter()
+            .any(module::is_out_of_tree)
+        {
+            return Err(ENOEXEC);
+        }
         Executor::new(name).map(|reapers| Self { reapers })
     }
 

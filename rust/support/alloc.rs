@@ -7,7 +7,10 @@ use crate::{
     fault, //
 };
 use kernel::{
-    alloc::Flags,
+    alloc::{
+        Allocator,
+        Flags, //
+    },
     prelude::*, //
 };
 
@@ -19,6 +22,18 @@ use kernel::{
 pub fn gfp() -> Result<Flags> {
     fault::point(fault::Site::Allocation)?;
     Ok(GFP_KERNEL)
+}
+
+/// A vector of `count` things from `make`, with no room to spare.
+pub fn collect<T, A: Allocator>(
+    count: usize,
+    mut make: impl FnMut() -> Result<T>,
+) -> Result<Vec<T, A>> {
+    let mut all = Vec::with_capacity(count, gfp()?)?;
+    for _ in 0..count {
+        all.push_within_capacity(make()?)?;
+    }
+    Ok(all)
 }
 
 /// Runs `f` so that none of its allocations starts I/O, not even those of the C code it calls.

@@ -2,7 +2,7 @@
 
 //! A queue that never allocates once it exists.
 
-use crate::gfp;
+use crate::collect;
 use kernel::prelude::*;
 
 /// A first-in, first-out queue of fixed capacity. Dropping it does not sleep, unless a `T` does.
@@ -26,12 +26,8 @@ impl<T> Default for Deque<T> {
 impl<T> Deque<T> {
     /// An empty queue with room for `capacity` items.
     pub fn new(capacity: usize) -> Result<Self> {
-        let mut slots = KVec::with_capacity(capacity, gfp()?)?;
-        for _ in 0..capacity {
-            slots.push_within_capacity(None)?;
-        }
         Ok(Self {
-            slots,
+            slots: collect(capacity, || Ok(None))?,
             head: 0,
             len: 0,
         })

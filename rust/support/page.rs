@@ -20,9 +20,9 @@ use kernel::{
 ///
 /// # Invariants
 ///
-/// This owns a reference to a page of order 0. Nothing else writes to it, and nothing else reads
-/// it but a device that was given a [`Fragment`]. Like all memory that devices fill, the contents
-/// count as initialised whatever they are.
+/// This owns a reference to a page of order 0. Nothing else touches it but a device that was given
+/// a [`Fragment`]. Whoever lets a device write to one must keep the `Page` out of reach meanwhile.
+/// Like all memory that devices fill, the contents count as initialised whatever they are.
 pub struct Page(NonNull<c::page>);
 
 // SAFETY: A page is not tied to a task.

@@ -4,9 +4,9 @@
 //!
 //! - [`executor`]: work queues of our own, with timers and an unload that waits.
 //! - [`Page`] and [`Fragment`]: reference-counted pages, for I/O without copies.
-//! - [`gfp`] and [`no_io`]: allocation that cannot recurse into block I/O.
+//! - [`gfp`], [`collect`] and [`no_io`]: allocation that cannot recurse into block I/O.
 //! - [`Net`] and [`SockAddr`]: network namespaces and addresses.
-//! - [`Deque`], [`Latch`], [`Name`], [`time`] and [`random`].
+//! - [`Deque`], [`Latch`], [`Name`], [`module`], [`time`] and [`random`].
 
 #[cfg(CONFIG_HIGHMEM)]
 compile_error!("kernels with CONFIG_HIGHMEM are not supported: pages must have an address");
@@ -16,6 +16,7 @@ mod deque;
 pub mod executor;
 pub mod fault;
 mod latch;
+pub mod module;
 mod name;
 mod net;
 mod page;
@@ -24,6 +25,7 @@ pub mod shell;
 pub mod time;
 
 pub use alloc::{
+    collect,
     gfp,
     no_io, //
 };

@@ -6,8 +6,8 @@
 #include <linux/kthread.h>
 #include <linux/mm.h>
 #include <linux/module.h>
-#include <linux/nsproxy.h>
 #include <linux/sched/signal.h>
+#include <net/net_namespace.h>
 
 #define EXPORT_FROM_RUST(name) extern int name; EXPORT_SYMBOL_GPL(name)
 
@@ -51,9 +51,9 @@ void glue_flush_signals(void)
 	flush_signals(current);
 }
 
-struct net *glue_current_net(void)
+struct net *glue_init_net(void)
 {
-	return current->nsproxy->net_ns;
+	return &init_net;
 }
 
 struct page *glue_alloc_pages(unsigned int order)

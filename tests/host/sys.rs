@@ -25,7 +25,7 @@ extern "C" {
     fn glue_allow_signal();
     fn glue_send_signal(task: *mut task_struct);
     fn glue_flush_signals();
-    fn glue_current_net() -> *mut net;
+    fn glue_init_net() -> *mut net;
     fn glue_alloc_pages(order: c_uint) -> *mut page;
     fn glue_put_page(page: *mut page);
     fn glue_page_address(page: *mut page) -> *mut u8;
@@ -43,9 +43,9 @@ pub(crate) fn flush_signals() {
     unsafe { glue_flush_signals() }
 }
 
-pub(crate) fn current_net() -> *mut net {
-    // SAFETY: A task that is writing to debugfs has its namespaces.
-    unsafe { glue_current_net() }
+pub(crate) fn init_net() -> *mut net {
+    // SAFETY: This only takes the address of a static.
+    unsafe { glue_init_net() }
 }
 
 type Work<T> = (fn(&T), Arc<T>);

@@ -143,7 +143,7 @@ impl Transport {
         let base = c::drbd_path {
             my_addr: sockaddr(local),
             peer_addr: sockaddr(peer),
-            net: sys::current_net(),
+            net: sys::init_net(),
             transport: self.raw(),
             flags: 0,
         };

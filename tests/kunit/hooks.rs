@@ -4,6 +4,8 @@
 //!
 //! `allocation N`, `setup N`, `mapping N` and `post N` fail the Nth such step from now.
 //! `sequence N` makes new sessions number their messages from N.
+//! `leak N` loses N bytes, for the leak check to find.
+//! `limits N` makes every device seem to take no more than N requests in a queue, and 4 segments.
 
 use kernel::{
     debugfs,
@@ -14,12 +16,14 @@ use kernel::{
     },
     uaccess::UserSliceReader, //
 };
+use proto::DeviceLimits;
 use support::fault::{
     self,
     Site, //
 };
 
 static FIRST: Atomic<u32> = Atomic::new(proto::Seq::FIRST.get());
+static REQUESTS: Atomic<u32> = Atomic::new(0);
 
 const SITES: [(&str, Site); 4] = [
     ("allocation", Site::Allocation),
@@ -30,6 +34,16 @@ const SITES: [(&str, Site); 4] = [
 
 pub(crate) fn first_sequence_number() -> u32 {
     FIRST.load(Relaxed)
+}
+
+pub(crate) fn device_limits(real: DeviceLimits) -> DeviceLimits {
+    match REQUESTS.load(Relaxed) as usize {
+        0 => real,
+        requests => real.and(DeviceLimits {
+            requests,
+            segments: 4,
+        }),
+    }
 }
 
 fn inject((): &(), reader: &mut UserSliceReader) -> Result {
@@ -44,6 +58,10 @@ fn inject((): &(), reader: &mut UserSliceReader) -> Result {
     match SITES.iter().find(|(known, _)| *known == name) {
         Some(&(_, site)) => fault::arm(site, number),
         None if name == "sequence" => FIRST.store(number, Relaxed),
+        None if name == "limits" => REQUESTS.store(number, Relaxed),
+        None if name == "leak" => {
+            core::mem::forget(KVec::from_elem(0_u8, number as usize, GFP_KERNEL)?)
+        }
         None => return Err(EINVAL),
     }
     Ok(())

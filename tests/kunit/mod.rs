@@ -43,6 +43,7 @@ mod retries;
 mod rig;
 
 pub(crate) use hooks::{
+    device_limits,
     first_sequence_number,
     Hooks, //
 };
