@@ -63,8 +63,9 @@ mod tests {
     #[test]
     fn rejected_by_a_listener_for_another_address() -> Outcome {
         Rig::run(|rig| {
-            let listener = rig.listen((NEAR.ip(), FAR.port()).into())?;
-            check!(failure(&rig.call(FAR, &[])?)? == Failure::Rejected(Rejection::Refused));
+            Rig::add_somebody()?;
+            let listener = rig.listen((FAR.ip(), NOBODY.port()).into())?;
+            check!(failure(&rig.call(NOBODY, &[])?)? == Failure::Rejected(Rejection::Refused));
             check!(listener.next_request().is_none());
             Ok(())
         })
@@ -96,6 +97,38 @@ mod tests {
         })
     }
 
+    /// A new device numbers its queue pairs as the old one did, whose goodbye has been lost.
+    #[test]
+    fn rejected_as_a_stale_connection() -> Outcome {
+        const STALE_CONNECTION: i32 = 10;
+        Rig::make_devices()?;
+        Rig::run(|rig| {
+            let listener = rig.listen(FAR)?;
+            let old = rig.call(FAR, &[])?;
+            let _acceptor = Rig::answer(&listener)?;
+            sh("echo 0 >/proc/sys/net/ipv4/conf/far/accept_local
+                rdma link delete near
+                echo 1 >/proc/sys/net/ipv4/conf/far/accept_local
+                rdma link add near type rxe netdev near")?;
+            check!(failure(&old)? == Failure::DeviceRemoved);
+            let rejection = Rejection::Other(STALE_CONNECTION);
+            check!(failure(&rig.call(FAR, &[])?)? == Failure::Rejected(rejection));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_call_that_comes_too_late_is_explained_by_the_event() -> Outcome {
+        Rig::run(|rig| {
+            let (dialler, acceptor) = rig.pair()?;
+            drop(dialler);
+            failure(&acceptor)?;
+            check!(acceptor.device().err() == Some(ENOTCONN));
+            check!(acceptor.explain(acceptor.device()).err() == Some(Failure::Disconnected));
+            Ok(())
+        })
+    }
+
     #[test]
     fn addr_error_when_nobody_answers() -> Outcome {
         Rig::run(|rig| {
@@ -116,7 +149,7 @@ mod tests {
     #[test]
     fn route_error_as_the_result_of_the_call() -> Outcome {
         Rig::run(|rig| {
-            sh("ip link set kunit0 mtu 300")?;
+            sh("ip link set near mtu 300")?;
             check!(rig.route(FAR).err() == Some(Failure::Route(EINVAL)));
             Ok(())
         })
@@ -134,9 +167,9 @@ mod tests {
     #[test]
     fn unreachable_when_the_neighbour_changes() -> Outcome {
         Rig::run(|rig| {
-            sh("ip neighbour add 203.0.113.3 lladdr 02:00:00:00:00:01 dev kunit0")?;
+            sh("ip neighbour add 203.0.113.3 lladdr 02:00:00:00:00:03 dev near")?;
             let dialler = rig.call(NOBODY, &[])?;
-            sh("ip neighbour replace 203.0.113.3 lladdr 02:00:00:00:00:02 dev kunit0")?;
+            sh("ip neighbour replace 203.0.113.3 lladdr 02:00:00:00:00:04 dev near")?;
             check!(failure(&dialler)? == Failure::Unreachable);
             Ok(())
         })
@@ -185,8 +218,8 @@ mod tests {
             let calling = rig.call(FAR, &[])?;
             let request = Rig::request(&listener)?;
 
-            sh(Rig::DELETE_DEVICE)?;
-            rig.wait_until_device_is_gone()?;
+            sh(Rig::DELETE_DEVICES)?;
+            Rig::wait_until_devices_are_gone()?;
             let alone = [
                 failure(&listener)?,
                 failure(&bound)?,

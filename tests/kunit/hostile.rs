@@ -84,8 +84,8 @@ mod tests {
                 receive(&far)?,
                 near,
                 far,
-                rig.listen(NEAR)?,
-                rig.call(NEAR, &[])?,
+                rig.listen(FAR_TOO)?,
+                rig.call(FAR_TOO, &[])?,
             );
             // For this one the caller has the very last reference.
             let dead = rig.call(([203, 0, 113, 2], 1).into(), &[])?;
@@ -167,16 +167,17 @@ mod tests {
 
     /// The handles are only taken back once everything is released, to spare kmemleak their memory.
     fn forgets_its_handles(rig: &mut Rig, end: impl FnOnce(&mut Rig) -> Outcome) -> Outcome {
-        let forgotten = ManuallyDrop::new((rig.pair()?, rig.listen(NEAR)?, rig.call(NEAR, &[])?));
+        let forgotten =
+            ManuallyDrop::new((rig.pair()?, rig.listen(FAR_TOO)?, rig.call(FAR_TOO, &[])?));
         end(rig)?;
         rig.check_released()?;
         drop(ManuallyDrop::into_inner(forgotten));
         Ok(())
     }
 
-    fn remove_the_device(rig: &mut Rig) -> Outcome {
-        sh(Rig::DELETE_DEVICE)?;
-        rig.wait_until_device_is_gone()
+    fn remove_the_device(_: &mut Rig) -> Outcome {
+        sh(Rig::DELETE_DEVICES)?;
+        Rig::wait_until_devices_are_gone()
     }
 
     /// Nothing may be left even for a moment afterwards, since the module's code is about to go.
@@ -227,15 +228,15 @@ mod tests {
         Rig::run(|rig| {
             for _ in 0..3 {
                 let waiting = rig.resolve(NEAR, NOBODY, 4 * LIMIT)?;
-                sh(Rig::DELETE_DEVICE)?;
+                sh(Rig::DELETE_DEVICES)?;
                 // More of them race with the removal, at every step from the bind on.
                 eventually!({
                     drop(rig.route(FAR));
                     waiting.is_released()
                 });
                 check!(waiting.status() == Err(Failure::DeviceRemoved));
-                rig.wait_until_device_is_gone()?;
-                sh(Rig::ADD_DEVICE)?;
+                Rig::wait_until_devices_are_gone()?;
+                sh(Rig::ADD_DEVICES)?;
             }
             rig.pair().map(drop)
         })

@@ -52,7 +52,7 @@ mod tests {
         Rig::run(|rig| {
             let node = Node::start(&rig.services, NEAR, NOBODY)?;
             keeps_failing(&node, Cause::NoAnswer, 2)?;
-            sh("ip address add 203.0.113.3/25 dev kunit0")?;
+            Rig::add_somebody()?;
             // The device learns of the address a moment later.
             eventually!(node.has_met(Cause::NoListener));
             connects(rig, &node, NOBODY)
@@ -62,10 +62,10 @@ mod tests {
     #[test]
     fn connects_after_a_real_route_error() -> Outcome {
         Rig::run(|rig| {
-            sh("ip link set kunit0 mtu 300")?;
+            sh("ip link set near mtu 300")?;
             let node = Node::start(&rig.services, NEAR, FAR)?;
             keeps_failing(&node, Cause::RouteFailed(EINVAL), 3)?;
-            sh("ip link set kunit0 mtu 1500")?;
+            sh("ip link set near mtu 1500")?;
             connects(rig, &node, FAR)
         })
     }
@@ -88,11 +88,11 @@ mod tests {
         Rig::run(|rig| {
             let node = Node::start(&rig.services, NEAR, NOBODY)?;
             eventually!(node.attempts() > 0);
-            sh(Rig::DELETE_DEVICE)?;
-            rig.wait_until_device_is_gone()?;
+            sh(Rig::DELETE_DEVICES)?;
+            Rig::wait_until_devices_are_gone()?;
             eventually!(node.has_met(Cause::NoDevice));
-            sh("ip address add 203.0.113.3/25 dev kunit0")?;
-            sh(Rig::ADD_DEVICE)?;
+            Rig::add_somebody()?;
+            sh(Rig::ADD_DEVICES)?;
             eventually!(node.has_met(Cause::NoListener));
             connects(rig, &node, NOBODY)
         })

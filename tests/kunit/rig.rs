@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! A private rxe device, and the steps that cases have in common.
-//!
-//! Both ends of a connection are addresses of that one device, so no packet leaves the kernel.
+//! The two rxe devices of `network.sh`, and the steps that cases have in common.
 
 use crate::{
     attempt::add_buffers,
@@ -24,7 +22,13 @@ use core::{
 };
 use kernel::{
     prelude::*,
-    sync::Arc,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc, //
+    },
     time::{
         delay::fsleep,
         Delta, //
@@ -61,9 +65,10 @@ const fn address([a, b, c, d]: [u8; 4], port: u16) -> SocketAddr {
     SocketAddr::new(IpAddr::V4(Ipv4Addr::new(a, b, c, d)), port)
 }
 
-/// The device's two addresses. Ports differ, since all listeners of a kernel share them.
+/// The devices' addresses. Ports differ, since all listeners of a kernel share them.
 pub(super) const NEAR: SocketAddr = address([203, 0, 113, 1], 7788);
 pub(super) const FAR: SocketAddr = address([203, 0, 113, 2], 7789);
+pub(super) const FAR_TOO: SocketAddr = SocketAddr::new(FAR.ip(), 7793);
 /// Nobody has this one.
 pub(super) const NOBODY: SocketAddr = address([203, 0, 113, 3], 7790);
 /// This one is behind an interface without an RDMA device.
@@ -116,7 +121,11 @@ impl From<Failure> for Failed {
     }
 }
 
+/// Making the devices is slow, so they serve case after case until one has run a command.
+static PRISTINE: Atomic<bool> = Atomic::new(false);
+
 pub(super) fn sh(command: &str) -> Outcome {
+    PRISTINE.store(false, Relaxed);
     Ok(shell::run(format_args!("{command}"))?)
 }
 
@@ -177,19 +186,22 @@ pub(super) struct Rig {
 }
 
 impl Rig {
-    pub(super) const ADD_DEVICE: &str = "rdma link add kunit type rxe netdev kunit0";
+    pub(super) const ADD_DEVICES: &str =
+        "rdma link add near type rxe netdev near; rdma link add far type rxe netdev far";
     /// In the background, so that a removal which hangs fails the case and not the whole suite.
-    pub(super) const DELETE_DEVICE: &str = "rdma link delete kunit &";
+    pub(super) const DELETE_DEVICES: &str = "(rdma link delete near; rdma link delete far) &";
+
+    pub(super) fn make_devices() -> Outcome {
+        sh("sh /src/tests/kunit/network.sh up")?;
+        PRISTINE.store(true, Relaxed);
+        Ok(())
+    }
 
     /// Runs a case, and checks that nothing is left when it has dropped what it held.
     pub(super) fn run(case: impl FnOnce(&mut Rig) -> Outcome) -> Outcome {
-        sh("echo 'link add kunit0 type veth peer name kunit1
-            address add 203.0.113.1/25 dev kunit0
-            address add 203.0.113.2/25 dev kunit0
-            address add 203.0.113.129/25 dev kunit1
-            link set kunit0 up
-            link set kunit1 up arp off' | ip -batch -")?;
-        sh(Self::ADD_DEVICE)?;
+        if !PRISTINE.load(Relaxed) {
+            Self::make_devices()?;
+        }
         let runtime = Runtime::new()?;
         let services = runtime.services()?;
         let waker = services.setup.spawn(Call(|_: &Waker| Next::Woken))?;
@@ -198,10 +210,13 @@ impl Rig {
             waker,
             runtime: Some(runtime),
         };
-        let outcome = case(&mut rig).and_then(|()| rig.check_released());
-        drop(rig);
-        sh("rdma link delete kunit || true; ip link delete kunit0")?;
-        outcome
+        case(&mut rig).and_then(|()| rig.check_released())
+    }
+
+    /// Gives [`NOBODY`]'s address to the far device.
+    pub(super) fn add_somebody() -> Outcome {
+        sh("ip address add 203.0.113.3/25 dev far
+            ip neighbour replace 203.0.113.3 lladdr 02:00:00:00:00:02 dev near")
     }
 
     pub(super) fn check_released(&self) -> Outcome {
@@ -214,8 +229,9 @@ impl Rig {
         self.runtime = None;
     }
 
-    pub(super) fn wait_until_device_is_gone(&self) -> Outcome {
-        eventually!(shell::run(format_args!("[ ! -e /sys/class/infiniband/kunit ]")).is_ok());
+    pub(super) fn wait_until_devices_are_gone() -> Outcome {
+        let gone = "cd /sys/class/infiniband; [ ! -e near ] && [ ! -e far ]";
+        eventually!(shell::run(format_args!("{gone}")).is_ok());
         Ok(())
     }
 
