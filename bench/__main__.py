@@ -12,7 +12,7 @@ from lab import LAB, LabError
 from lab.drbd import Drbd
 from lab.kernels import KERNELS
 from lab.modules import Build
-from lab.node import Node, Rack
+from lab.node import Rack
 from lab.steps import say
 
 TRANSPORTS = ("rust", "c", "tcp")
@@ -32,10 +32,6 @@ class Sample:
     packets_per_write: float
 
 
-def packets(node: Node) -> int:
-    return sum(map(int, node.run("cat /sys/class/net/eth0/statistics/[rt]x_packets").split()))
-
-
 def measure(rack: Rack, transport: str, jobs: list[str]) -> list[Sample]:
     cluster = Drbd(rack, Build(rack.kernel, standin=False), [transport] * 2)
     # The C transport needs this timeout in an emulator, so all three get it.
@@ -46,9 +42,9 @@ def measure(rack: Rack, transport: str, jobs: list[str]) -> list[Sample]:
     cluster.fio("--rw=write:4092k --bs=4k --number_ios=16")
     samples = []
     for job in jobs:
-        before = packets(cluster.a)
+        before = cluster.a.packets()
         result = cluster.fio(f"{JOBS[job]} --time_based --runtime={SECONDS}")["write"]
-        per_write = (packets(cluster.a) - before) / result["total_ios"]
+        per_write = (cluster.a.packets() - before) / result["total_ios"]
         samples.append(Sample(job, transport, result["iops"], per_write))
     if cluster.connects(cluster.a) != 1:
         raise LabError(f"the connection over {transport} did not last")

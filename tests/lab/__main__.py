@@ -13,8 +13,8 @@ from .modules import Build, find_drbd, has_drbd
 from .steps import say
 
 
-def enter(*command: str | Path) -> int:
-    return subprocess.run(root.inside(*command), check=False).returncode
+def enter(*command: str | Path, **variables: str) -> int:
+    return subprocess.run(root.inside(*command, env=variables), check=False).returncode
 
 
 def build(kernel: Kernel, *, testing: bool = False) -> None:
@@ -57,6 +57,36 @@ def mutants(_: argparse.Namespace) -> int:
     return enter("python3", "-m", "lab.mutants")
 
 
+def mutants_proto(_: argparse.Namespace) -> int:
+    tools.install_cargo_tool("cargo-mutants")
+    tools.fetch_crates()
+    # Each job works on its own copy of the source, and needs its own target folder.
+    mutate = ("cargo", "mutants", f"--jobs={os.cpu_count()}", f"--output={LAB}/results")
+    return enter("env", "-u", "CARGO_TARGET_DIR", *mutate, CARGO_NET_OFFLINE="true")
+
+
+def fuzz(options: argparse.Namespace) -> int:
+    targets, results = REPO / "drbd_rdma/proto/fuzz", LAB / "results/fuzz"
+    tools.install_cargo_tool("cargo-fuzz")
+    tools.fetch_crates(targets)
+    (results / "corpus").mkdir(parents=True, exist_ok=True)
+    # `proto` has no unsafe code, so a sanitizer would have nothing to add to its own panics.
+    run = ("cargo", "fuzz", "run", f"--fuzz-dir={targets}", "--sanitizer=none", "peer_input")
+    limits = (f"-max_total_time={options.minutes * 60}", f"-artifact_prefix={results}/")
+    variables = {"RUSTC_BOOTSTRAP": "1", "CARGO_NET_OFFLINE": "true", "CXX": "clang++"}
+    return enter(
+        *run, results / "corpus", "--", "-verbosity=0", "-print_final_stats=1", *limits, **variables
+    )
+
+
+def soak(options: argparse.Namespace) -> int:
+    kernel = KERNELS[options.kernel]
+    kernel.prepare()
+    find_drbd(kernel)
+    build(kernel)
+    return enter("python3", "-m", "soak", *sys.argv[2:])
+
+
 def lint(options: argparse.Namespace) -> int:
     tools.install_ruff()
     if options.format:
@@ -74,10 +104,12 @@ def shell(_: argparse.Namespace) -> int:
 
 
 def main() -> int:
-    commands = {f.__name__: f for f in (prepare, demo, test, bench, mutants, lint, shell)}
+    functions = (prepare, demo, test, bench, soak, mutants, mutants_proto, fuzz, lint, shell)
+    commands = {function.__name__: function for function in functions}
     parser = argparse.ArgumentParser(prog="lab", description="See 'make help'.", allow_abbrev=False)
     parser.add_argument("command", choices=commands)
     parser.add_argument("--kernel", choices=KERNELS, default="debug")
+    parser.add_argument("--minutes", type=int, default=1)
     parser.add_argument("--format", action="store_true")
     options, _ = parser.parse_known_args()
     try:

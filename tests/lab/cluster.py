@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from . import LabError
-from .guest import Guest
 from .modules import Build
 from .node import Node, Rack, each, parse_fields
 
@@ -25,10 +24,18 @@ class Cluster(ABC):
         self.a, self.b = self.nodes[:2]
         self.slowness = rack.kernel.slowness
         self.parameters = parameters
+        self.outsiders: list[Node] = []
         each(self.nodes, lambda node: self.load(node, transports[node.index]))
 
     def load(self, node: Node, transport: str) -> None:
         node.load(transport, self.build, self.parameters if transport == "rust" else "")
+
+    def outsider(self) -> Node:
+        """One more node, with our transport, that is not in the configuration."""
+        node = self.rack.nodes(len(self.nodes) + 1)[-1]
+        self.load(node, "rust")
+        self.outsiders.append(node)
+        return node
 
     @abstractmethod
     def configure(self, *, links: int = 1) -> None:
@@ -120,18 +127,19 @@ class Cluster(ABC):
         """Takes everything down, and fails unless the nodes are as they were before."""
         for link in self.links:
             link.mend()
-        nodes = [node for node in self.nodes if node.alive]
+        nodes = [node for node in self.nodes + self.outsiders if node.alive]
         self.check_data()
         each(nodes, self.down)
-        each(nodes, self._finish)
+        each(nodes, self.finish)
 
     @staticmethod
-    def _finish(node: Node) -> None:
+    def finish(node: Node) -> None:
+        """Unloads a transport that has nothing configured, and fails unless all is clean."""
         if node.runs == "rust":
             node.check_released()
         if node.runs == "c":
             # The C transport is judged only by its data. It may take a while to let go.
-            node.wait_for("the C transport's release", lambda: _is_unused(node), 20)
+            node.wait_unused(20)
             node.unload()
             try:
                 node.check_log()
@@ -140,10 +148,6 @@ class Cluster(ABC):
             return
         node.unload()
         node.check_log()
-
-
-def _is_unused(guest: Guest) -> bool:
-    return guest.run("cat /sys/module/drbd_transport_rdma/refcnt") == "0"
 
 
 class Standin(Cluster):

@@ -17,6 +17,11 @@ DEVICE = "/dev/drbd0"
 FIO = "fio --name=job --direct=1 --ioengine=libaio --eta=never"
 CHECKED = "--verify=crc32c --verify_fatal=1 --verify_state_save=0"
 
+# DRBD 9.3.3 does this over any transport, if it loses a peer just as a resync ends.
+FORGETS = re.compile(
+    r"(\w+): self \S+ bits:[1-9].*\n.*\1: peer .*\n.*\1: uuid_compare\(\)=no-sync by rule=reconnected"
+)
+
 
 class Drbd(Cluster):
     """Resources r0, r1 and so on, on RAM disks. External metadata lets disks be compared."""
@@ -28,22 +33,23 @@ class Drbd(Cluster):
         *,
         links: int = 1,
         net: Mapping[str, object] | None = None,
-        options: str = "",
         megabytes: int = 16,
         resources: int = 1,
         diskless: Sequence[Node] = (),
-        address: Callable[[Node, Node, int], str] | None = None,
+        address: Callable[[Node, int], str] | None = None,
+        mute: Node | None = None,
     ) -> None:
-        """`address` gives, from the first node's point of view, the second's address on a link.
+        """`address` gives a node's IP address on a link.
 
-        An IPv4 address may come with a port.
+        The `mute` node dials the wrong ports, and so can only answer: a listener looks at nothing
+        but a request's IP address.
         """
         self.configured = True
         self.path_links = list(range(links))
-        self.options = options
         self.resources = resources
         self.diskless = diskless
-        self.address = address or (lambda _, node, link: node.ip(link))
+        self.address = address or Node.ip
+        self.mute = mute
         self.net: dict[str, object] = {
             "transport": "tcp" if self.a.runs == "tcp" else "rdma",
             "verify-alg": "crc32c",
@@ -71,16 +77,14 @@ class Drbd(Cluster):
         )
 
     def endpoint(self, viewer: Node, node: Node, link: int, resource: int = 0) -> str:
-        address = self.address(viewer, node, link)
-        if address.count(":") == 1:
-            return address
-        port = PORT + resource
+        address = self.address(node, link)
+        port = PORT + resource + 1000 * (viewer is self.mute and node is not viewer)
         return f"ipv6 [{address}]:{port}" if ":" in address else f"{address}:{port}"
 
     def write_config(self, viewer: Node) -> None:
         text = "global { usage-count no; }\n"
         for resource in range(self.resources):
-            text += f"resource r{resource} {{\n options {{ {self.options} }}\n"
+            text += f"resource r{resource} {{\n"
             text += " disk { c-plan-ahead 0; resync-rate 1G; }\n"
             text += f" net {{ {' '.join(f'{key} {value};' for key, value in self.net.items())} }}\n"
             for node in self.nodes:
@@ -121,6 +125,30 @@ class Drbd(Cluster):
         self.settle()
         self.a.run("drbdadm primary all", timeout=30 + self.resources)
 
+    def up_to_resync(self, *, links: int = 1, **settings: Any) -> None:
+        """Connects the nodes, of which only the first has data. The resync takes some seconds."""
+        self.configure(links=links, **{"megabytes": 64 // self.slowness} | settings)
+        self.a.run(
+            f"""dd if=/dev/urandom of=/dev/ram0 bs=1M count={self.megabytes} oflag=direct
+            drbdadm primary --force r0; drbdadm secondary r0""",
+            timeout=60,
+        )
+        self.join(links)
+
+    def wait_resync(self) -> None:
+        """Waits until resync data flows to the second node, which starts over if it has it all."""
+        if self._is_settled(self.b):
+            self.b.run("drbdadm invalidate r0")
+        self.wait_progress()
+
+    def reconnect(self, links: int = 1) -> None:
+        """Connects the nodes that were told to disconnect, and waits for all."""
+        for node in self.nodes:
+            if "StandAlone" in self.states(node):
+                self.connect(node)
+        self.wait_connected()
+        self.wait_paths(links)
+
     def connect(self, node: Node) -> None:
         node.run("drbdadm connect all", timeout=30 + self.resources)
 
@@ -129,10 +157,13 @@ class Drbd(Cluster):
 
     def change_path(self, node: Node, verb: str, link: int) -> None:
         for peer in self.nodes:
-            if peer is not node:
-                command = "new-path" if verb == "add" else "del-path"
-                addresses = f"{node.ip(link)}:{PORT} {peer.ip(link)}:{PORT}"
-                node.run(f"drbdsetup {command} r0 {peer.index} {addresses}")
+            if peer is not node and not self.try_path(node, peer, verb, link):
+                raise LabError(f"{node.name}: DRBD has refused to {verb} a path to {peer.name}")
+
+    def try_path(self, node: Node, peer: Node, verb: str, link: int) -> bool:
+        command = "new-path" if verb == "add" else "del-path"
+        addresses = f"{node.ip(link)}:{PORT} {peer.ip(link)}:{PORT}"
+        return node.attempt(f"drbdsetup {command} r0 {peer.index} {addresses}")[0] == 0
 
     def down(self, node: Node) -> None:
         if self.configured:
@@ -170,9 +201,16 @@ class Drbd(Cluster):
         connection, *paths = re.split(r"(?m)^(?=path: )", text)
         return parse_fields(connection), [parse_fields(path) for path in paths]
 
+    def _devices(self) -> str:
+        return ":".join(f"/dev/drbd{minor}" for minor in range(self.resources))
+
+    def received(self, node: Node) -> int:
+        """The KiB of block data that a node has got from its peers."""
+        return sum(peer["received"] for c in self._connections(node) for peer in c["peer_devices"])
+
     def fio(self, job: str, node: Node | None = None, timeout: float = 120) -> dict[str, Any]:
         output = (node or self.a).run(
-            f"{FIO} --filename={DEVICE} --output-format=json {job}", timeout
+            f"{FIO} --filename={self._devices()} --output-format=json {job}", timeout
         )
         result: dict[str, Any] = json.loads(output[output.index("{") :])["jobs"][0]
         return result
@@ -182,7 +220,7 @@ class Drbd(Cluster):
     ) -> Callable[[], None]:
         # fio leaves at its next look for the trigger file.
         running = (node or self.a).start(
-            f"{FIO} --filename={DEVICE} {job} {CHECKED} --verify_backlog=64 --refill_buffers"
+            f"{FIO} --filename={self._devices()} {job} {CHECKED} --verify_backlog=64 --refill_buffers"
             " --time_based --runtime=1d --trigger-file=$STOP --aux-path=/tmp"
         )
 
@@ -227,4 +265,10 @@ class Drbd(Cluster):
             if connection["peer_devices"][0]["peer-disk-state"] == "UpToDate":
                 current.append(self.nodes[connection["peer-node-id"]])
         if len(current) > 1 and len(set(map(tuple, each(current, self.digests)))) > 1:
-            raise LabError("replicas that are UpToDate differ")
+            known = ", and DRBD has dropped a bitmap (see docs/reliability.md)"
+            raise LabError(f"replicas that are UpToDate differ{known * bool(self.forgotten())}")
+
+    def forgotten(self) -> list[Node]:
+        """The peers for which the first node's DRBD has dropped a bitmap that was not empty."""
+        names = FORGETS.findall(self.a.log())
+        return [node for node in self.nodes if node.name in names]

@@ -55,6 +55,8 @@ class Build:
     kernel: Kernel
     standin: bool
     testing: bool = False
+    source: Path = REPO
+    parent: Path = Path(os.environ.get("LAB_MODULES", LAB / "modules"))
 
     @property
     def name(self) -> str:
@@ -62,7 +64,7 @@ class Build:
 
     @property
     def folder(self) -> Path:
-        return Path(os.environ.get("LAB_MODULES", LAB / "modules")) / self.name
+        return self.parent / self.name
 
     @property
     def module(self) -> Path:
@@ -71,7 +73,7 @@ class Build:
     def command(self) -> list[str | Path]:
         host = "STANDIN=1" if self.standin else f"DRBD={LAB}/drbd/{self.kernel.name}"
         return [
-            *("make", "-C", REPO, JOBS, f"KDIR={self.kernel.build}"),
+            *("make", "-C", self.source, JOBS, f"KDIR={self.kernel.build}"),
             *(f"OUT={self.folder}", host, *self.kernel.make_flags),
             *(["TESTING=1"] if self.testing else []),
         ]

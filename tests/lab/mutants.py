@@ -24,14 +24,11 @@ def catch(patch: Path) -> str | None:
     ignore = shutil.ignore_patterns(".git", "target")
     shutil.copytree(REPO, source, ignore=ignore, copy_function=shutil.copy)
     step.run(["patch", "-d", source, "-p1", "-i", patch])
-    standin = not has_drbd(kernel)
-    environment = {
-        **os.environ,
-        "PYTHONPATH": f"{source}/tests",
-        "LAB_MODULES": f"{SCRATCH}/modules",
-    }
-    build = Build(kernel, standin, testing=True)
-    step.run([*build.command(), "-C", source, f"OUT={SCRATCH}/modules/{build.name}"])
+    build = Build(
+        kernel, not has_drbd(kernel), testing=True, source=source, parent=SCRATCH / "modules"
+    )
+    step.run(build.command())
+    environment = {**os.environ, "PYTHONPATH": f"{source}/tests", "LAB_MODULES": str(build.parent)}
 
     suite = re.findall(r"(?m)^Suite: (\w+)", patch.read_text())[0]
     pytest = ["pytest", "--exitfirst", "-rf", "tests/system/test_kunit.py", "-k", f"{suite}-"]

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Guests on soft-RoCE, with a transport module to load, and a kernel log to answer for."""
 
+import contextlib
 import re
 import socket
 import time
@@ -56,7 +57,7 @@ class Node(Guest):
         return f"{SUBNETS[link]}.{self.index + 1}"
 
     def ip6(self, link: int = 0) -> str:
-        return f"2001:db8:{link}::{self.index + 1}"
+        return f"2001:db8:{link + 1}::{self.index + 1}"
 
     def set_up(self) -> None:
         script = ["modprobe -a virtio_net rdma_rxe rdma_cm", "ip link set lo up"]
@@ -68,7 +69,7 @@ class Node(Guest):
                 f"ip address add {self.ip6(link)}/64 dev eth{link}",
                 f"rdma link add rxe{link} type rxe netdev eth{link}",
             ]
-        self.run("\n".join(script), timeout=30)
+        self.run("\n".join(script), timeout=90)
         self.check_log()
 
     def add_device(self, link: int = 0) -> None:
@@ -76,6 +77,18 @@ class Node(Guest):
 
     def delete_device(self, link: int = 0) -> None:
         self.run(f"rdma link delete rxe{link}", timeout=5)
+
+    def packets(self) -> int:
+        """How many packets have passed both interfaces, in either direction."""
+        return sum(map(int, self.run("cat /sys/class/net/eth?/statistics/[rt]x_packets").split()))
+
+    def pages_in_use(self) -> int:
+        """Pages that are neither free, nor cache, nor slab, nor a process's."""
+        text = self.run("cat /proc/meminfo /proc/zoneinfo")
+        sizes = {key: int(value) // 4 for key, value in re.findall(r"(?m)^(\w+): +(\d+) kB", text)}
+        known = "MemFree Buffers Cached Slab AnonPages PageTables KernelStack".split()
+        free_on_cpus = sum(map(int, re.findall(r"(?m)^ +count: +(\d+)", text)))
+        return sizes["MemTotal"] - sum(sizes[key] for key in known) - free_on_cpus
 
     def load_host(self, build: Build) -> None:
         """Loads DRBD or the stand-in, whichever `build` is for."""
@@ -118,6 +131,10 @@ class Node(Guest):
         """Has the test build fail the nth step of this kind from now."""
         self.run(f"echo {site} {nth} >/sys/kernel/debug/{NAME}/inject")
 
+    def has_injected(self) -> bool:
+        """Whether every failure that was asked for has happened."""
+        return not self.run(f"cat /sys/kernel/debug/{NAME}/inject")
+
     def log(self) -> str:
         """The kernel log since the last check."""
         return self.run("dmesg")
@@ -126,6 +143,15 @@ class Node(Guest):
         """What our module has logged since the last check."""
         return re.findall(rf"(?m)\] {NAME}: (.*)$", self.log())
 
+    def complaints(self) -> list[str]:
+        """Those of the messages that are warnings or errors."""
+        return re.findall(rf"(?m)\] {NAME}: (.*)$", self.run("dmesg --level=warn,err"))
+
+    def expect_message(self, pattern: str) -> None:
+        """Waits for a message, unless the node runs a transport that we cannot speak for."""
+        if self.runs == "rust":
+            self.wait_for_message(pattern)
+
     def wait_for_message(self, pattern: str, timeout: float = 20) -> str:
         def matching() -> list[str]:
             return [line for line in self.messages() if re.search(pattern, line)]
@@ -133,11 +159,15 @@ class Node(Guest):
         self.wait_for(f"a message like '{pattern}'", matching, timeout)
         return matching()[0]
 
-    def check_log(self) -> None:
-        """Fails if the kernel has complained, or has turned lockdep off. Clears the log."""
-        scan = "cd /sys/kernel/debug; echo scan >kmemleak; cat kmemleak"
+    def check_leaks(self) -> None:
+        """Fails if memory has been lost since the boot, on a kernel that can tell. This is slow."""
+        # kmemleak reports an object only when it has seen it unchanged twice.
+        scan = "cd /sys/kernel/debug; echo scan >kmemleak; echo scan >kmemleak; cat kmemleak"
         if self.kernel.name == "kasan" and (leaks := self.run(scan)):
             raise LabError(f"{self.name}: kmemleak has found:\n{leaks[:6000]}")
+
+    def check_log(self) -> None:
+        """Fails if the kernel has complained, or has turned lockdep off. Clears the log."""
         log = self.run("grep -s debug_locks: /proc/lockdep_stats || true; dmesg --read-clear")
         with self.console.with_suffix(".log").open("a") as file:
             print(log, file=file)
@@ -147,14 +177,31 @@ class Node(Guest):
                 f"{self.name}: the kernel log is not clean:\n{log[start : start + 6000]}"
             )
 
+    def save_evidence(self) -> None:
+        """Saves the blocked tasks, the connections' state and the jobs' output, if it can."""
+        with contextlib.suppress(LabError):
+            state = self.run(
+                """echo w >/proc/sysrq-trigger
+                set +e; drbdsetup status --verbose --statistics; rdma resource show qp
+                tail -n 100 /sys/kernel/debug/drbd/resources/*/connections/*/transport /tmp/job*.out
+                true""",
+                timeout=10,
+            )
+            self.console.with_suffix(".state").write_text(state)
+            self.check_log()
+
     def check_released(self) -> None:
         """Fails unless our module, with nothing configured, holds nothing."""
         self.wait_for(f"{NAME} to release everything", lambda: not any(self.census().values()), 5)
         held = self.run("for kind in cm_id qp cq pd; do rdma resource show $kind; done")
         if "drbd" in held:
             raise LabError(f"{self.name}: RDMA resources are left:\n{held}")
-        if (users := self.run(f"cat /sys/module/{NAME}/refcnt")) != "0":
-            raise LabError(f"{self.name}: {NAME} still has {users} users")
+        self.wait_unused()
+
+    def wait_unused(self, timeout: float = 2) -> None:
+        """DRBD puts its references to a transport after a grace period."""
+        users = f"cat /sys/module/{NAME}/refcnt"
+        self.wait_for(f"the last user of {NAME} to go", lambda: self.run(users) == "0", timeout)
 
 
 class Rack:
@@ -171,7 +218,7 @@ class Rack:
         self._wires = [wire() for _ in SUBNETS] if direct else []
         self._nodes: dict[int, Node] = {}
         logs.mkdir(parents=True, exist_ok=True)
-        for old in logs.glob("*.log"):
+        for old in logs.iterdir():
             old.unlink()
 
     def __enter__(self) -> "Rack":
@@ -190,6 +237,9 @@ class Rack:
             self._nodes[index] = Node(index, self.kernel, ends, self.logs, self._cpus)
         each([self._nodes[index] for index in dead], Node.set_up)
         return [self._nodes[index] for index in range(count)]
+
+    def check_leaks(self) -> None:
+        each([node for node in self._nodes.values() if node.alive], Node.check_leaks)
 
     def stall(self, seconds: float, link: int = 0) -> None:
         self.links[link].cut = True

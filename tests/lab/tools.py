@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the tests and lints need that Debian does not package."""
 
+from pathlib import Path
+
 from . import LAB, REPO, root
 from .steps import Step, cached, digest
 
 RUFF = "ruff==0.14.*"
+# The newest releases that the root's rustc can build.
+CARGO_TOOLS = {"cargo-mutants": "25.0.1", "cargo-fuzz": "0.12.0"}
 
 
 def install_ruff() -> None:
@@ -15,9 +19,21 @@ def install_ruff() -> None:
     cached("ruff", "installing ruff", digest(root.prepare(), RUFF), install)
 
 
-def fetch_crates() -> None:
-    def fetch(step: Step) -> None:
-        step.run(root.inside("cargo", "fetch", "--locked", network=True))
+def install_cargo_tool(name: str) -> None:
+    wanted = f"{name}@{CARGO_TOOLS[name]}"
 
-    key = digest(root.prepare(), (REPO / "Cargo.lock").read_text())
-    cached("crates", "fetching the crates of the host tests", key, fetch)
+    def install(step: Step) -> None:
+        cargo = ("cargo", "install", "--locked", "--debug", f"--root={LAB}/tools", wanted)
+        step.run(root.inside(*cargo, network=True, env={"CARGO_PROFILE_DEV_DEBUG": "false"}))
+
+    cached(name, f"building {name} (about 2 minutes)", digest(root.prepare(), wanted), install)
+
+
+def fetch_crates(workspace: Path = REPO) -> None:
+    def fetch(step: Step) -> None:
+        manifest = f"--manifest-path={workspace}/Cargo.toml"
+        step.run(root.inside("cargo", "fetch", "--locked", manifest, network=True))
+
+    name = "crates" if workspace == REPO else f"crates-{workspace.name}"
+    key = digest(root.prepare(), (workspace / "Cargo.lock").read_text())
+    cached(name, "fetching the crates of the host tests", key, fetch)

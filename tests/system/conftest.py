@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The harness. It shares boots between tests, and checks that every test ends clean."""
 
+import random
 import re
 import shutil
 import subprocess
+import time
+import traceback
 
 import pytest
 
-from lab import LAB, REPO, LabError
+from lab import LAB, REPO
 from lab.cluster import Standin
 from lab.drbd import Drbd
 from lab.kernels import KERNELS
@@ -23,6 +26,7 @@ def pytest_addoption(parser):
     parser.addoption("--cpus", type=int, default=1)
     parser.addoption("--only", help="run the tests whose names contain this, or match this regex")
     parser.addoption("--full", action="store_true")
+    parser.addoption("--brief", action="store_true", help="with --full: all tests, but short forms")
     parser.addoption("--resume", action="store_true", help="leave out what has passed already")
     parser.addoption("--require-drbd", action="store_true")
     parser.addoption("--transport", default="rust", help="c, to see what the C transport does")
@@ -39,7 +43,8 @@ def pytest_configure(config):
         check=True,
     )
     settings = [
-        str(config.getoption(name)) for name in ("kernel", "cpus", "transport", "parameters")
+        str(config.getoption(name))
+        for name in ("kernel", "cpus", "transport", "parameters", "brief")
     ]
     config.passed_file = RESULTS / "passed" / digest(sources.stdout, *settings)
     config.passed_file.parent.mkdir(parents=True, exist_ok=True)
@@ -72,9 +77,17 @@ class Racks:
 
     def get(self, kernel):
         if self.current and self.current.kernel is not kernel:
-            self.close()
+            self.retire()
         self.current = self.current or Rack(kernel, RESULTS / "guests", self.cpus)
         return self.current
+
+    def retire(self):
+        """Looks for leaks, which is too slow to do after each test, and ends the guests."""
+        try:
+            if self.current:
+                self.current.check_leaks()
+        finally:
+            self.close()
 
     def close(self):
         if self.current:
@@ -90,18 +103,25 @@ class Lab:
         self.kernel = KERNELS[
             "stock" if request.node.get_closest_marker("stock") else self.options.kernel
         ]
+        self.random = random.Random(request.node.name)
         self._node = request.node
         self._racks = racks
         self._cluster = None
 
     def scale(self, short, long):
         """The size of something in make test, and in make test-full."""
-        return long if self.options.full else short
+        return long if self.options.full and not self.options.brief else short
+
+    def pause(self, most):
+        """Lets a seeded while pass, so that the next step meets another state each time."""
+        time.sleep(self.random.uniform(0, most))
 
     def _start(self, kind, transports, testing, parameters):
         if testing and not self.kernel.has_kunit:
             pytest.skip("the test build is only made for the debug and kasan kernels")
         transports = transports or [self.options.transport] * 2
+        if testing and transports[0] != "rust":
+            pytest.skip("only our transport has injection hooks")
         build = Build(self.kernel, kind is Standin, testing)
         self.record_host(standin=kind is Standin)
         parameters = parameters or self.options.parameters
@@ -134,18 +154,14 @@ class Lab:
             self._cluster.check_clean()
             self._cluster = None
         if self._node.get_closest_marker("reboot"):
-            self._racks.close()
+            self._racks.retire()
 
     def abandon(self):
         """Keeps the guests' logs, and makes sure that no later test gets these guests."""
         if not self._racks.current:
             return None
         for node in self._cluster.nodes if self._cluster else []:
-            try:
-                node.run("echo w >/proc/sysrq-trigger", timeout=3)
-                node.check_log()
-            except LabError:
-                pass
+            node.save_evidence()
         self._racks.close()
         kept = RESULTS / "failed" / re.sub(r"[^\w.-]+", "_", self._node.name)
         shutil.rmtree(kept, ignore_errors=True)
@@ -156,7 +172,7 @@ class Lab:
 def racks(pytestconfig):
     racks = Racks(pytestconfig.option.cpus)
     yield racks
-    racks.close()
+    racks.retire()
 
 
 @pytest.fixture
@@ -173,6 +189,7 @@ def pytest_runtest_call(item):
             lab.finish()
     except (Exception, pytest.fail.Exception) as error:
         if lab and (kept := lab.abandon()):
+            (kept / "error").write_text("".join(traceback.format_exception(error)))
             error.add_note(f"The guests' consoles and logs are in {kept}")
         raise
     with item.config.passed_file.open("a") as file:

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from lab import REPO
+from lab import REPO, LabError
 from lab.guest import in_guest
 from lab.kernels import KERNELS
 from lab.modules import NAME, Build, has_drbd
@@ -70,3 +70,35 @@ def test_the_production_build_has_no_test_code(lab):
     for word in (b"COUNTDOWNS", b"kunit", b"inject", b"call_usermodehelper"):
         assert word in test
         assert word not in production
+
+
+@pytest.mark.stock
+@pytest.mark.reboot
+@pytest.mark.full
+def test_an_rdma_core_from_outside_the_kernels_tree_is_refused(lab):
+    """The kernel's own rdma_cm plays a vendor's, with its in-tree mark and signature spoilt."""
+    cluster = lab.cluster()
+    a = cluster.a
+    a.unload()
+    a.run(
+        """sed 's/intree=Y/vendor=Y/; s/Module signature appended/Module signature is wrong/' \\
+            $(modinfo -n rdma_cm) >/tmp/rdma_cm.ko
+        rmmod rdma_cm; insmod /tmp/rdma_cm.ko"""
+    )
+    status, _ = a.attempt(f"insmod {in_guest(cluster.build.module)}")
+    assert status != 0
+    assert a.wait_for_message("the RDMA core is not the kernel's own")
+
+
+@pytest.mark.full
+@pytest.mark.reboot
+def test_the_harness_finds_an_injected_leak(lab):
+    if lab.kernel.name != "kasan":
+        pytest.skip("only the kasan kernel has kmemleak")
+    a = lab.cluster(testing=True).a
+    # A stale copy of a pointer can hide one leak, but not all.
+    for _ in range(4):
+        a.inject("leak", 1000)
+    with pytest.raises(LabError, match=r"unreferenced object .* \(size 1024\)"):
+        a.check_leaks()
+    a.kill()

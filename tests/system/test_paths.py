@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Links and devices that fail, and paths that come and go."""
+"""Links that fail, and paths that come and go."""
+
+import time
 
 import pytest
 
@@ -78,16 +80,74 @@ def test_paths_are_added_and_removed_under_writes(lab):
     assert cluster.connects(cluster.a) == 1
 
 
-@pytest.mark.reboot
-def test_the_device_is_removed_under_writes_and_comes_back(lab):
+@pytest.mark.stock
+def test_both_paths_are_cut_under_writes_and_one_comes_back(lab):
     cluster = lab.cluster()
-    cluster.up()
+    cluster.up(links=2)
     stop = cluster.start_writing()
     cluster.wait_progress()
-    cluster.a.delete_device()
-    cluster.wait_state(cluster.a, connected=False, timeout=5)
-    assert cluster.a.wait_for_message("no RDMA device has the local address")
-    cluster.a.add_device()
-    cluster.wait_connected(timeout=60)
+    for link in cluster.links:
+        link.cut = True
+    for node in cluster.nodes:
+        cluster.wait_state(node, connected=False, timeout=15)
+    time.sleep(lab.scale(0, 20))
+    cluster.links[1].mend()
+    cluster.wait_connected()
+    cluster.wait_progress()
+    stop()
+    cluster.settle()
+    assert cluster.connects(cluster.a) == 2
+    assert len(cluster.a.messages()) <= 10
+
+
+@pytest.mark.full
+@pytest.mark.stock
+@pytest.mark.parametrize("ours", [0, 1])
+def test_a_cut_path_to_a_c_peer_never_gives_it_a_message_twice(lab, ours):
+    cluster = lab.drbd(*["c", "rust", "c"][1 - ours : 3 - ours])
+    cluster.up(links=2)
+    stop = cluster.start_writing()
+    cluster.wait_progress()
+    cluster.links[0].cut = True
+    cluster.wait_state(cluster.nodes[ours], connected=False)
+    cluster.wait_connected(timeout=90)
+    cluster.wait_progress()
+    stop()
+    cluster.settle()
+
+
+@pytest.mark.parametrize(
+    ("peer", "links", "connects"),
+    [
+        ("rust", 2, 1),
+        pytest.param("rust", 1, 2, marks=pytest.mark.full),
+        pytest.param("c", 1, 2, marks=pytest.mark.full),
+    ],
+)
+def test_an_injected_failure_of_a_post_in_a_resync_leaves_no_gap(lab, peer, links, connects):
+    cluster = lab.drbd(lab.options.transport, peer, testing=True)
+    cluster.up_to_resync(links=links)
+    cluster.wait_resync()
+    cluster.a.inject("post", 3)
+    cluster.a.wait_for_message("an RDMA call or an allocation failed")
+    cluster.a.wait_for("a reconnect", lambda: cluster.connects(cluster.a) >= connects)
+    cluster.settle()
+    assert cluster.connects(cluster.a) == connects
+
+
+@pytest.mark.full
+def test_an_injected_mapping_failure_in_a_resend_leaves_no_mapping_behind(lab):
+    cluster = lab.drbd(testing=True)
+    cluster.up(links=2)
+    a = cluster.a
+    stop = cluster.start_writing("--rw=write --bs=1m --iodepth=4")
+    cluster.wait_progress()
+    cluster.links[0].cut = True
+    # The log is full by then, so the next mapping is of a message that was lost with the first path.
+    time.sleep(0.5 * cluster.slowness)
+    a.inject("mapping", 1)
+    a.wait_for_message(f"path {a.ip(1)}:.*an RDMA call or an allocation failed")
+    cluster.links[0].mend()
+    a.wait_for("a reconnect", lambda: cluster.connects(a) == 2)
     stop()
     cluster.settle()

@@ -20,20 +20,11 @@ MATRIX = [
 ]
 
 
-def only_dialled_by(dialler):
-    """The other node has the wrong port for the dialler. A listener looks only at the address."""
-    return (
-        lambda viewer,
-        node,
-        link: f"{node.ip(link)}:{PORT + (node is dialler and viewer is not dialler)}"
-    )
-
-
 @pytest.mark.parametrize(("primary", "secondary", "dialler", "protocol"), MATRIX)
 def test_a_volume_is_replicated(lab, primary, secondary, dialler, protocol):
     cluster = lab.drbd(primary, secondary)
     a, b = cluster.nodes
-    cluster.configure(net={"protocol": protocol}, address=only_dialled_by(cluster.nodes[dialler]))
+    cluster.configure(net={"protocol": protocol}, mute=cluster.nodes[1 - dialler])
 
     a.run(f"drbdadm primary --force r0; dd if=/dev/urandom of={DEVICE} bs=1M count=16 oflag=direct")
     cluster.join()
@@ -88,9 +79,9 @@ def test_a_node_without_the_extension_talks_plainly_to_one_with_it(lab):
 
 def test_ipv6(lab):
     cluster = lab.drbd()
-    cluster.up(address=lambda _, node, link: node.ip6(link))
+    cluster.up(address=lambda node, link: node.ip6(link))
     cluster.write()
-    assert cluster.transport(cluster.a)[1][0]["peer"] == f"[2001:db8::2]:{PORT}"
+    assert cluster.transport(cluster.a)[1][0]["peer"] == f"[2001:db8:1::2]:{PORT}"
 
 
 @pytest.mark.parametrize("third", ["rust", pytest.param("c", marks=pytest.mark.full)])
@@ -112,7 +103,7 @@ def test_a_path_lives_in_the_namespace_that_it_was_made_in(lab):
         ip -n inner address add {a.ip(1)}/24 dev eth1; ip -n inner link set eth1 up
         ip netns exec inner rdma link add rxe1 type rxe netdev eth1"""
     )
-    cluster.configure(links=1, address=lambda _, node, __: node.ip(1))
+    cluster.configure(links=1, address=lambda node, _: node.ip(1))
     path = f"r0 1 {a.ip(1)}:{PORT} {cluster.b.ip(1)}:{PORT}"
     a.run(f"drbdsetup del-path {path}; ip netns exec inner drbdsetup new-path {path}")
     a.run("ip netns exec inner drbdadm connect r0")

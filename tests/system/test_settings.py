@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab.drbd import CHECKED, DEVICE
+from lab.drbd import CHECKED
 
 MEGABYTES = f"--rw=write --bs=1m --size=3m --iodepth=2 {CHECKED}"
 
@@ -51,36 +51,8 @@ def test_the_configured_source_address_is_used(lab):
     cluster = lab.drbd()
     for node in cluster.nodes:
         node.run(f"ip address add {node.ip()}0/24 dev eth0")
-    cluster.up(address=lambda _, node, __: f"{node.ip()}0")
+    cluster.up(address=lambda node, _: f"{node.ip()}0")
     cluster.write()
     assert f"src-addr {cluster.a.ip()}0:" in cluster.a.run(
         "rdma resource show cm_id | grep CONNECT"
     )
-
-
-@pytest.mark.parametrize("server", ["rust", "c"])
-def test_a_diskless_node_reads_into_an_unaligned_buffer(lab, server):
-    cluster = lab.drbd("rust", server)
-    cluster.up(diskless=[cluster.a])
-    job = cluster.fio(f"--rw=write --bs=64k --size=1m --iomem_align=512 {CHECKED}")
-    assert job["read"]["io_bytes"] == 1 << 20
-    read = cluster.a.run(f"dd if={DEVICE} bs=1M iflag=direct status=none | md5sum")
-    assert [read] == cluster.digests(cluster.b)
-    # A primary does not let the node with its only data go down.
-    cluster.a.run("drbdadm secondary r0")
-
-
-def test_a_clean_disconnect_over_a_slow_link_logs_no_error(lab):
-    cluster = lab.drbd()
-    cluster.up()
-    cluster.links[0].delay = 0.03
-    for turn in range(lab.scale(2, 10)):
-        cluster.disconnect(cluster.nodes[turn % 2])
-        cluster.wait_state(cluster.nodes[1 - turn % 2], connected=False, timeout=2)
-        for node in cluster.nodes:
-            assert "drbd_transport_rdma" not in node.run("dmesg --level=warn,err")
-            assert "Two-phase commit" not in node.run("dmesg --level=warn,err")
-            if cluster.states(node) == ["StandAlone"]:
-                cluster.connect(node)
-        cluster.wait_connected()
-    cluster.settle()

@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Three nodes that can be reset, change their transport, and take turns as the primary."""
+
+from collections import Counter
+
+from lab import LabError
+from lab.drbd import Drbd
+from lab.guest import Job
+from lab.modules import Build
+from lab.node import Node, Rack, each
+
+LEDGER = "python3 -BS /src/tests/soak/ledger.py"
+
+
+class Herd(Drbd):
+    """`a` is the primary. At most one node runs the C transport, and that is a secondary."""
+
+    def __init__(self, rack: Rack, parameters: str) -> None:
+        super().__init__(rack, Build(rack.kernel, standin=False), ["rust"] * 3, parameters)
+        self.tally: Counter[str] = Counter()
+        self.up(links=2, megabytes=max(4, 32 // self.slowness))
+        self._ping_timeout = self.net.get("ping-timeout", 5)
+
+    def secondary(self, which: int) -> Node:
+        return [node for node in self.nodes if node is not self.a][which]
+
+    def hand_over(self, node: Node) -> None:
+        if self.a.alive:
+            self.a.run("drbdadm secondary r0")
+        node.run("drbdadm primary r0", timeout=60)
+        self.a = node
+
+    def reset(self, node: Node) -> None:
+        """Stops a guest dead. Its RAM disks go with it."""
+        if node.runs == "rust":
+            node.check_log()
+        node.kill()
+
+    def revive(self) -> None:
+        """Boots the nodes that are dead, with our transport and empty disks."""
+        dead = [node.index for node in self.nodes if not node.alive]
+        self.nodes = self.rack.nodes(len(self.nodes))
+        for node in (self.nodes[index] for index in dead):
+            self.load(node, "rust")
+            self.create(node)
+            self.connect(node)
+
+    def change_module(self, node: Node) -> None:
+        other = "c" if node.runs == "rust" else "rust"
+        for peer in self.nodes:
+            if peer is not node:
+                node.run(f"drbdsetup del-peer --force r0 {peer.index}")
+        self.finish(node)
+        if not node.alive:
+            return self.revive()
+        self.load(node, other)
+        self.net["ping-timeout"] = (
+            max(30, 5 * self.slowness) if other == "c" else self._ping_timeout
+        )
+        each(self.nodes, self.adjust)
+
+    def c_node(self) -> Node | None:
+        return next((node for node in self.nodes if node.runs == "c"), None)
+
+    def recover(self) -> None:
+        """Waits until all is as before. Our nodes get no help, but the C transport may need it."""
+        self.revive()
+        if node := self.c_node():
+            try:
+                self.adjust(node)
+                self.settle(30)
+            except LabError:
+                self.tally["resets of a C node that did not recover"] += 1
+                self.reset(node)
+                self.revive()
+        self.settle(180)
+        if not self.c_node():
+            self.wait_paths(2, 60)
+
+    def start_ledger(self, seed: str, seconds: int) -> Job:
+        self.a.run("rm -f /tmp/ledger")
+        job = self.a.start(f"{LEDGER} write {seed} {self.megabytes} {seconds}")
+        self.a.wait_for("the first write", lambda: any(self.acknowledged()), 60, pause=0.2)
+        return job
+
+    def acknowledged(self) -> list[int]:
+        return [int(count) for count in self.a.run("cat /tmp/ledger 2>&- || true").split()]
+
+    def check_ledger(self, seed: str, counts: list[int]) -> None:
+        """A replica is excused only for the one loss that DRBD's own log owns up to."""
+        for node in self.forgotten():
+            if self.digests(node) != self.digests(self.a):
+                self.tally["replicas spoilt by DRBD's dropping of a bitmap, and resynced"] += 1
+                self.a.run(f"drbdsetup invalidate-remote r0 {node.index} 0")
+                self.settle(180)
+        command = f"{LEDGER} check {seed} {self.megabytes} {' '.join(map(str, counts))}"
+        [size] = set(each(self.nodes, lambda node: int(node.run(command, timeout=120))))
+        self.check_data()
+        self.tally["acknowledged writes"] += sum(counts)
+        self.tally["KiB in them"] += size >> 10

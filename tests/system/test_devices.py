@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""RDMA devices, addresses and bonds that come, go and change. Nobody tells DRBD to reconnect."""
+
+import pytest
+
+from lab.node import each
+
+
+def test_the_device_is_removed_under_writes_and_comes_back(lab):
+    cluster = lab.cluster()
+    cluster.up()
+    stop = cluster.start_writing()
+    for turn in range(lab.scale(1, 6)):
+        node = cluster.nodes[turn % 2]
+        cluster.wait_progress()
+        node.delete_device()
+        cluster.wait_state(node, connected=False, timeout=5)
+        node.expect_message("no RDMA device has the local address")
+        node.add_device()
+        cluster.wait_connected(timeout=60)
+    stop()
+    cluster.settle()
+
+
+@pytest.mark.full
+def test_listeners_of_two_resources_and_two_peers_return_with_the_device(lab):
+    cluster = lab.drbd(*[lab.options.transport] * 3)
+    a = cluster.a
+    cluster.up(resources=2, megabytes=4, mute=a)
+    a.delete_device()
+    a.wait_for("the loss", lambda: "Connected" not in cluster.states(a), 5)
+    a.add_device()
+    cluster.wait_connected(timeout=60)
+    cluster.write()
+    assert a.run("rdma resource show cm_id").count("LISTEN") == 2
+
+
+@pytest.mark.parametrize("missing", [pytest.param("address", marks=pytest.mark.full), "device"])
+def test_a_missing_address_or_device_is_named_and_waited_for(lab, missing):
+    cluster = lab.drbd()
+    cluster.configure(mute=cluster.a)
+    a = cluster.a
+    address = f"{a.ip()}/24 dev eth0"
+    a.run(f"ip address delete {address}") if missing == "address" else a.delete_device()
+    each(cluster.nodes, cluster.connect)
+    what = "interface" if missing == "address" else "RDMA device"
+    a.expect_message(f"path {a.ip()}:7789 - .*: no {what} has the local address")
+    a.run(f"ip address add {address}") if missing == "address" else a.add_device()
+    cluster.wait_connected()
+
+
+@pytest.mark.full
+def test_the_other_path_is_used_until_a_late_device_appears(lab):
+    cluster = lab.cluster()
+    cluster.a.delete_device(0)
+    cluster.configure(links=2)
+    cluster.join(links=1)
+    cluster.a.add_device(0)
+    cluster.wait_paths(2)
+    assert cluster.connects(cluster.a) == 1
+
+
+@pytest.mark.full
+@pytest.mark.reboot
+def test_the_addresses_move_to_other_devices_under_writes(lab):
+    """They cannot move back: an rxe device that has tried to send without a route is dead."""
+    cluster = lab.drbd()
+    cluster.up()
+    stop = cluster.start_writing()
+    cluster.wait_progress()
+    for node in cluster.nodes:
+        node.run(f"ip address delete {node.ip()}/24 dev eth0")
+    cluster.wait_state(cluster.a, connected=False, timeout=20)
+    for node in cluster.nodes:
+        node.run(f"ip address add {node.ip()}/24 dev eth1")
+    cluster.wait_connected(timeout=60)
+    assert "link rxe1/1 " in cluster.a.run("rdma resource show cm_id | grep LISTEN")
+    stop()
+    cluster.settle()
+
+
+@pytest.mark.full
+@pytest.mark.reboot
+@pytest.mark.parametrize("fail_over_mac", ["none", "active"])
+def test_a_bond_failover_is_followed_without_waiting_for_a_timeout(lab, fail_over_mac):
+    cluster = lab.drbd()
+    script = """rdma link delete rxe0; rdma link delete rxe1; modprobe bonding max_bonds=0
+        ip link add bond0 mtu 9000 type bond mode active-backup fail_over_mac {}
+        for slave in eth0 eth1; do
+            ip address flush $slave; ip link set $slave down; ip link set $slave master bond0
+        done
+        ip address add {}/24 dev bond0; ip link set bond0 up
+        rdma link add rxe0 type rxe netdev bond0"""
+    each(cluster.nodes, lambda node: node.run(script.format(fail_over_mac, node.ip())))
+    cluster.up()
+    stop = cluster.start_writing()
+    cluster.wait_progress()
+    cluster.links[0].cut = True
+    each(cluster.nodes, lambda node: node.run("ip link set bond0 type bond active_slave eth1"))
+    stop()
+    cluster.settle()
+    cluster.write()
+    assert not any("did not arrive in time" in node.log() for node in cluster.nodes)
+
+
+@pytest.mark.full
+@pytest.mark.reboot
+def test_all_can_be_torn_down_after_the_interface_has_been_down(lab):
+    cluster = lab.cluster()
+    cluster.up()
+    a, transport = cluster.a, cluster.a.runs
+    stop = cluster.start_writing()
+    cluster.wait_progress()
+    a.run("ip link set eth0 down")
+    cluster.wait_state(a, connected=False)
+    a.run("ip link set eth0 up")
+    stop()
+    cluster.down(a)
+    cluster.finish(a)
+    a.delete_device()
+
+    a.add_device()
+    cluster.down(cluster.b)
+    cluster.load(a, transport)
+    cluster.up()
+    cluster.write()
+
+
+@pytest.mark.full
+@pytest.mark.reboot
+def test_an_iwarp_device_is_named_in_one_line_and_the_other_path_is_used(lab):
+    if not lab.kernel.has_kunit:
+        pytest.skip("the stock kernel has no siw")
+    cluster = lab.drbd()
+    a = cluster.a
+    a.delete_device(0)
+    a.run("modprobe siw; rdma link add siw0 type siw netdev eth0")
+    cluster.configure(links=2)
+    cluster.join(links=1)
+    if a.runs == "rust":
+        a.wait_for("retries", lambda: int(cluster.transport(a)[1][0]["attempts"]) > 3)
+        [complaint] = a.complaints()
+        assert "siw0 is an iWARP device" in complaint
+
+
+def test_sizes_shrink_to_the_injected_limits_of_a_small_device(lab):
+    cluster = lab.drbd(testing=True)
+    cluster.a.inject("limits", 20)
+    cluster.up(net={"sndbuf-size": "10M", "rcvbuf-size": "10M"})
+    cluster.write()
+    assert cluster.a.wait_for_message("using .* for rcvbuf-size 10485760: that is the most")
+    assert int(cluster.transport(cluster.b)[1][0]["data_credits"]) < 10
