@@ -82,7 +82,8 @@ class Drbd(Cluster):
         return f"ipv6 [{address}]:{port}" if ":" in address else f"{address}:{port}"
 
     def write_config(self, viewer: Node) -> None:
-        text = "global { usage-count no; }\n"
+        # The harness keeps the deadlines, which depend on the kernel.
+        text = "global { usage-count no; cmd-timeout-short 0; cmd-timeout-medium 0; }\n"
         for resource in range(self.resources):
             text += f"resource r{resource} {{\n"
             text += " disk { c-plan-ahead 0; resync-rate 1G; }\n"

@@ -33,6 +33,15 @@ def has_kvm() -> bool:
     return bool(re.search(r"\b(vmx|svm)\b", flags)) and os.access("/dev/kvm", os.R_OK | os.W_OK)
 
 
+def tsc_khz() -> int:
+    """The rate of the host's time stamp counter, which is also that of a guest's.
+
+    A guest that measures it on a busy host can be out by a factor of 50, and so is then its clock.
+    """
+    bogomips = re.findall(r"(?m)^bogomips\s*: (\S+)", Path("/proc/cpuinfo").read_text())[0]
+    return round(float(bogomips) * 500)
+
+
 class Guest:
     """Starts to boot when it is made. `nics` are MAC addresses, each with its end of a wire."""
 
@@ -52,7 +61,7 @@ class Guest:
         boot = (
             f"console=ttyS0 loglevel=5 acpi=noirq panic=-1 oops=panic net.ifnames=0 hostname={name}"
             f" log_buf_len=4M kunit.autorun=0 kunit.timeout=3000 mitigations=off"
-            f" LAB_KERNEL={kernel.name} {kernel.boot_options}"
+            f" tsc_early_khz={tsc_khz()} LAB_KERNEL={kernel.name} {kernel.boot_options}"
         )
         argv = [
             *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"),
