@@ -4,7 +4,7 @@
 //!
 //! `allocation N`, `setup N`, `mapping N` and `post N` fail the Nth such step from now.
 //! `sequence N` makes new sessions number their messages from N.
-//! `leak N` loses N bytes, for the leak check to find.
+//! `leak N` loses N objects of 256 bytes, for the leak check to find.
 //! `limits N` makes every device seem to take no more than N requests in a queue, and 4 segments.
 
 use kernel::{
@@ -60,7 +60,9 @@ fn inject((): &(), reader: &mut UserSliceReader) -> Result {
         None if name == "sequence" => FIRST.store(number, Relaxed),
         None if name == "limits" => REQUESTS.store(number, Relaxed),
         None if name == "leak" => {
-            core::mem::forget(KVec::from_elem(0_u8, number as usize, GFP_KERNEL)?)
+            for _ in 0..number {
+                core::mem::forget(KBox::new([0_u8; 256], GFP_KERNEL)?);
+            }
         }
         None => return Err(EINVAL),
     }

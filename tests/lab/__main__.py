@@ -60,9 +60,12 @@ def mutants(_: argparse.Namespace) -> int:
 def mutants_proto(_: argparse.Namespace) -> int:
     tools.install_cargo_tool("cargo-mutants")
     tools.fetch_crates()
+    results = LAB / "results/mutants.out"
     # Each job works on its own copy of the source, and needs its own target folder.
-    mutate = ("cargo", "mutants", f"--jobs={os.cpu_count()}", f"--output={LAB}/results")
-    return enter("env", "-u", "CARGO_TARGET_DIR", *mutate, CARGO_NET_OFFLINE="true")
+    mutate = ("cargo", "mutants", f"--jobs={os.cpu_count()}", f"--output={results.parent}")
+    status = enter("env", "-u", "CARGO_TARGET_DIR", *mutate, CARGO_NET_OFFLINE="true")
+    # Status 3 says that some mutants made a test loop for ever, and hides whether any were missed.
+    return int(bool((results / "missed.txt").read_text())) if status == 3 else status
 
 
 def fuzz(options: argparse.Namespace) -> int:

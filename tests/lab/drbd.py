@@ -19,7 +19,8 @@ CHECKED = "--verify=crc32c --verify_fatal=1 --verify_state_save=0"
 
 # DRBD 9.3.3 does this over any transport, if it loses a peer just as a resync ends.
 FORGETS = re.compile(
-    r"(\w+): self \S+ bits:[1-9].*\n.*\1: peer .*\n.*\1: uuid_compare\(\)=no-sync by rule=reconnected"
+    r"(\w+): self \S+ bits:[1-9].*\n.*\1: peer .*\n"
+    r".*\1: uuid_compare\(\)=no-sync by rule=reconnected"
 )
 
 
@@ -155,6 +156,7 @@ class Drbd(Cluster):
 
     def disconnect(self, node: Node, *, force: bool = False) -> None:
         node.run(f"drbdadm disconnect {'--force' * force} all", timeout=10)
+        node.wait_for("the disconnect", lambda: set(self.states(node)) == {"StandAlone"}, 10)
 
     def change_path(self, node: Node, verb: str, link: int) -> None:
         for peer in self.nodes:
@@ -219,10 +221,12 @@ class Drbd(Cluster):
     def start_writing(
         self, job: str = "--rw=randwrite --bsrange=512-128k --iodepth=16", node: Node | None = None
     ) -> Callable[[], None]:
-        # fio leaves at its next look for the trigger file.
+        # fio leaves at its next look for the trigger file. On coming round to the start again, it
+        # would read a block that it is still writing, unless told not to.
         running = (node or self.a).start(
-            f"{FIO} --filename={self._devices()} {job} {CHECKED} --verify_backlog=64 --refill_buffers"
-            " --time_based --runtime=1d --trigger-file=$STOP --aux-path=/tmp"
+            f"{FIO} --filename={self._devices()} {job} {CHECKED} --verify_backlog=64"
+            " --refill_buffers --serialize_overlap=1 --time_based --runtime=1d"
+            " --trigger-file=$STOP --aux-path=/tmp"
         )
 
         def stop() -> None:

@@ -161,8 +161,9 @@ class Node(Guest):
 
     def check_leaks(self) -> None:
         """Fails if memory has been lost since the boot, on a kernel that can tell. This is slow."""
-        # kmemleak reports an object only when it has seen it unchanged twice.
-        scan = "cd /sys/kernel/debug; echo scan >kmemleak; echo scan >kmemleak; cat kmemleak"
+        # kmemleak reports an object only when it is 5 s old, and has been seen unchanged twice.
+        file = "/sys/kernel/debug/kmemleak"
+        scan = f"for _ in 1 2; do sleep 3; echo scan >{file}; done; cat {file}"
         if self.kernel.name == "kasan" and (leaks := self.run(scan)):
             raise LabError(f"{self.name}: kmemleak has found:\n{leaks[:6000]}")
 

@@ -96,9 +96,8 @@ def test_the_harness_finds_an_injected_leak(lab):
     if lab.kernel.name != "kasan":
         pytest.skip("only the kasan kernel has kmemleak")
     a = lab.cluster(testing=True).a
-    # A stale copy of a pointer can hide one leak, but not all.
-    for _ in range(4):
-        a.inject("leak", 1000)
-    with pytest.raises(LabError, match=r"unreferenced object .* \(size 1024\)"):
+    # The allocator's per-CPU caches keep stale pointers, which hide the last few dozen.
+    a.inject("leak", 300)
+    with pytest.raises(LabError, match=r"unreferenced object .* \(size 256\)"):
         a.check_leaks()
     a.kill()

@@ -15,6 +15,8 @@ def test_two_paths_ride_out_alternating_cuts(lab):
         link = cluster.links[cut % 2]
         link.cut = True
         cluster.wait_paths(1)
+        # What had arrived before the cut does not count as progress.
+        time.sleep(0.5)
         cluster.wait_progress()
         link.mend()
         cluster.wait_paths(2)
@@ -143,7 +145,7 @@ def test_an_injected_mapping_failure_in_a_resend_leaves_no_mapping_behind(lab):
     stop = cluster.start_writing("--rw=write --bs=1m --iodepth=4")
     cluster.wait_progress()
     cluster.links[0].cut = True
-    # The log is full by then, so the next mapping is of a message that was lost with the first path.
+    # The log is full by then, so the next mapping is for what the first path has lost.
     time.sleep(0.5 * cluster.slowness)
     a.inject("mapping", 1)
     a.wait_for_message(f"path {a.ip(1)}:.*an RDMA call or an allocation failed")
