@@ -139,9 +139,16 @@ class Drbd(Cluster):
 
     def wait_resync(self) -> None:
         """Waits until resync data flows to the second node, which starts over if it has it all."""
-        if self._is_settled(self.b):
-            self.b.run("drbdadm invalidate r0")
-        self.wait_progress()
+        start = self.replicated()
+
+        def flows() -> bool:
+            nonlocal start
+            if self._is_settled(self.b):
+                start = self.replicated()
+                self.b.run("drbdadm invalidate r0")
+            return self.replicated() > start
+
+        self.b.wait_for("resync data", flows)
 
     def reconnect(self, links: int = 1) -> None:
         """Connects the nodes that were told to disconnect, and waits for all."""
