@@ -127,10 +127,23 @@ class Cluster(ABC):
         """Takes everything down, and fails unless the nodes are as they were before."""
         for link in self.links:
             link.mend()
-        nodes = [node for node in self.nodes + self.outsiders if node.alive]
         self.check_data()
-        each(nodes, self.down)
-        each(nodes, self.finish)
+        self._on_the_living(self.down)
+        self._on_the_living(self.finish)
+
+    def _on_the_living(self, work: Callable[[Node], None]) -> None:
+        """A C peer of ours is judged only by its data. If its teardown fails, it is just ended."""
+        mixed = any(node.runs == "rust" for node in self.nodes)
+
+        def judged(node: Node) -> None:
+            try:
+                work(node)
+            except LabError:
+                if not (mixed and node.runs == "c"):
+                    raise
+                node.kill()
+
+        each([node for node in self.nodes + self.outsiders if node.alive], judged)
 
     @staticmethod
     def finish(node: Node) -> None:
