@@ -133,12 +133,9 @@ impl Outbox {
         self.log.push(sealed).is_ok() && flow.push(self.stream)
     }
 
-    /// Seals the open message if it could leave now. While it cannot, it may as well grow.
+    /// Seals the open message if it should leave now. Until then, it may as well grow.
     pub(super) fn feed(&mut self, flow: &mut Flow) {
-        if self.held || self.open.packer.is_empty() {
-            return;
-        }
-        if flow.is_hungry(self.stream) && !(self.stream == Stream::Data && flow.should_gather()) {
+        if !self.held && !self.open.packer.is_empty() && flow.should_seal(self.stream) {
             self.seal(flow);
         }
     }

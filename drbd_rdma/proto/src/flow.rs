@@ -192,6 +192,11 @@ impl<const N: usize> Flow<N> {
             && lane.is_some_and(|lane| lane.queued > lane.unsignalled)
     }
 
+    /// Whether the stream's open message, though not full, should go to the log now.
+    pub fn should_seal(&self, stream: Stream) -> bool {
+        self.is_hungry(stream) && !(stream == Stream::Data && self.should_gather())
+    }
+
     /// Adds a message to the stream's log, if there is room.
     pub fn push(&mut self, stream: Stream) -> bool {
         let room = self.has_room(stream);

@@ -91,10 +91,14 @@ impl<const N: usize, L: Load> Node<N, L> {
         sealed
     }
 
-    /// Seals the open messages that could leave now.
+    /// Seals the open messages that should leave now.
     pub fn feed(&mut self) {
         for stream in Stream::BOTH {
-            if self.load.is_open(stream) && call!(self.engine, is_hungry(stream)) {
+            let due = match &self.engine {
+                Engine::Ours(_, flow) => flow.should_seal(stream),
+                Engine::C(flow) => flow.is_hungry(stream),
+            };
+            if due && self.load.is_open(stream) {
                 self.seal(stream);
             }
         }

@@ -19,7 +19,8 @@ const MOST_GRANTS: u8 = 12;
 /// Messages without contents.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Blanks {
-    piggyback: bool,
+    /// Every message carries credits, and every data message holds blocks.
+    large: bool,
     unwritten: PerStream<usize>,
     open: PerStream<bool>,
 }
@@ -39,11 +40,12 @@ impl Load for Blanks {
 
     fn post(
         &self,
-        _: Stream,
+        stream: Stream,
         _: usize,
         piggyback: impl FnOnce() -> Self::Body,
     ) -> (Self::Body, bool) {
-        (self.piggyback.then(piggyback).unwrap_or_default(), false)
+        let credits = self.large.then(piggyback).unwrap_or_default();
+        (credits, self.large && stream == Stream::Data)
     }
 
     fn credits(&self, body: &Self::Body) -> PerStream<u32> {
@@ -57,6 +59,7 @@ pub enum Sight {
     Starved,
     SendQueueFull,
     Overtaking,
+    Gathering,
     Duplicate,
     InDoubt,
 }
@@ -218,6 +221,9 @@ impl State {
                 (Engine::Ours(plan, flow), Sight::SendQueueFull) => {
                     flow.queued(0) == plan.send_queue
                 }
+                (Engine::Ours(_, flow), Sight::Gathering) => {
+                    node.load.open.data && flow.is_hungry(Stream::Data)
+                }
                 (_, Sight::Overtaking) => {
                     !node.inboxes.data.is_empty() && !node.is_ready(Stream::Data)
                 }
@@ -250,7 +256,7 @@ impl Model for Traffic {
                 None => Engine::Ours(self.plan, Flow::new(self.plan, FIRST)),
             };
             let load = Blanks {
-                piggyback: self.plan.framing != Framing::Plain,
+                large: self.plan.framing != Framing::Plain,
                 unwritten: self.writes[side],
                 open: PerStream::default(),
             };
@@ -339,9 +345,9 @@ impl Model for Traffic {
             };
         }
         let sights = self.sights.iter();
-        properties.extend(
-            sights.map(|sight| sights!(sight, Starved SendQueueFull Overtaking Duplicate InDoubt)),
-        );
+        properties.extend(sights.map(
+            |sight| sights!(sight, Starved SendQueueFull Gathering Overtaking Duplicate InDoubt),
+        ));
         properties
     }
 }

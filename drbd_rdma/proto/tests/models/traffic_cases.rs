@@ -37,6 +37,12 @@ const UNSIGNALLED: Plan = Plan {
     ..PLAIN
 };
 
+/// There is room for a second data message while the first is on its way.
+const GATHERING: Plan = Plan {
+    framing: LARGE.framing,
+    ..UNSIGNALLED
+};
+
 const OURS: Traffic = Traffic {
     plan: PLAIN,
     c: None,
@@ -95,6 +101,13 @@ cases! {
     }
     piggybacked_credits_return_in_both_directions: OURS {
         plan: LARGE, writes: writes((4, 1), (2, 1)), prompt: true, sights: &[Starved]
+    }
+    a_gathering_message_leaves_without_a_tick: OURS {
+        plan: GATHERING, writes: writes((3, 1), (1, 1)), sights: &[Gathering]
+    }
+    a_gathering_message_leaves_when_its_lane_is_lost: OURS {
+        plan: GATHERING, paths: 2, losses: 1, writes: writes((2, 0), (0, 0)),
+        sights: &[Gathering, Duplicate]
     }
     a_second_lane_takes_over_data: OURS {
         paths: 2, losses: 1, writes: writes((2, 0), (0, 0)), sights: &[Duplicate, Overtaking]
