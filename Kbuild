@@ -18,7 +18,7 @@ crates := support_bindings rdma_bindings drbd_bindings support rdma drbd proto d
 
 obj-m := drbd_transport_rdma.o
 drbd_transport_rdma-y := $(foreach crate,$(crates),$($(crate))) \
-	bindings/support/shims.o bindings/rdma/shims.o drbd_rdma/version.o
+	bindings/support/shims.o bindings/support/trace.o bindings/rdma/shims.o drbd_rdma/version.o
 
 # $(call uses,CRATE,CRATES): a crate can name only those that it is given here.
 define uses
@@ -38,7 +38,10 @@ $(eval $(call uses,drbd_rdma,proto support rdma drbd))
 rustflags-y += -L $(obj) $(if $(TESTING),--cfg testing)
 
 version := rust-$(file < $(src)/VERSION)$(if $(STANDIN),-standin)$(if $(TESTING),-test)
-CFLAGS_drbd_rdma/version.o := -DTRANSPORT_VERSION='"$(version)"'
+drbd_version = $(shell sed -n 's/^.define REL_VERSION //p' $(DRBD_SOURCE)/linux/drbd_config.h)
+CFLAGS_drbd_rdma/version.o := -DTRANSPORT_VERSION='"$(version)"' \
+	$(if $(STANDIN),,-DDRBD_VERSION='$(drbd_version)')
+CFLAGS_bindings/support/trace.o := -I$(src)/bindings/support
 
 ifdef STANDIN
 obj-m += drbd_standin.o

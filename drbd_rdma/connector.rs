@@ -15,6 +15,7 @@ use crate::{
     Services, //
 };
 use core::time::Duration;
+use drbd::Event;
 use kernel::{
     new_spinlock,
     prelude::*,
@@ -140,6 +141,7 @@ impl Connector {
     /// However an attempt or a lane ends, it ends here.
     fn fail(&mut self, cause: Cause) {
         self.attempt = None;
+        self.path.trace(Event::Fail, format_args!("{cause}"));
         self.path.report(cause);
         self.path.set_up(&self.mailbox, false);
         let mut pace = self.pace();
@@ -160,6 +162,8 @@ impl Connector {
             ..
         } = self;
         path.counters.attempts.add(1);
+        let number = path.counters.attempts.get();
+        path.trace(Event::Dial, format_args!("attempt {number}"));
         let subscription = match &mut self.subscription {
             Some(subscription) => subscription,
             none => none.insert(Subscription::new(services, net, path, mailbox)?),
@@ -238,8 +242,11 @@ impl Connector {
             (_, Framing::Plain) => "with failover and plain messages",
             (_, Framing::Large(_)) => "with failover and large messages",
         };
-        self.path
-            .say(Level::Info, format_args!("up on {}, {how}", device.name));
+        let announce = |news| {
+            self.path.trace(Event::Up, news);
+            self.path.say(Level::Info, news);
+        };
+        announce(format_args!("up on {}, {how}", device.name));
         Ok(())
     }
 

@@ -19,6 +19,7 @@ use core::{
     },
     time::Duration, //
 };
+use drbd::Event;
 use kernel::{
     new_mutex,
     new_spinlock,
@@ -129,11 +130,14 @@ impl Path {
 
     fn publish(&self, up: bool) {
         let mut record = self.record.lock();
-        record.up = up;
+        let was_up = core::mem::replace(&mut record.up, up);
         if up {
             record.logged = Default::default();
         }
         drop(record);
+        if was_up && !up {
+            self.trace(Event::Down, format_args!("down"));
+        }
         self.drbd.set_established(up);
     }
 
@@ -164,6 +168,10 @@ impl Path {
             self.tag
                 .say(level, format_args!("path {local} - {peer}: {message}"));
         }
+    }
+
+    pub(crate) fn trace(&self, event: Event, detail: fmt::Arguments<'_>) {
+        event.trace(&self.tag.resource, &self.tag.peer, &self.drbd, detail);
     }
 
     /// Records what has gone wrong. Each kind of cause is logged once until the path is up again.

@@ -5,3 +5,8 @@
 #include <linux/module.h>
 
 MODULE_VERSION(TRANSPORT_VERSION);
+
+/* For modinfo: the release of DRBD whose headers these are. */
+#ifdef DRBD_VERSION
+MODULE_INFO(built_for_drbd, DRBD_VERSION);
+#endif

@@ -5,5 +5,6 @@
 #include <linux/bio.h>
 #include <linux/module.h>
 #include <linux/seq_file.h>
+#include <linux/drbd_config.h>
 #include <linux/drbd_genl_api.h>
 #include <drbd_transport.h>

@@ -15,6 +15,8 @@
 #include <linux/workqueue.h>
 #include <net/net_namespace.h>
 
+#include "trace.h"
+
 struct workqueue_struct *shim_alloc_workqueue(const char *name, unsigned int flags)
 {
 	return alloc_workqueue("%s", flags, 0, name);
@@ -80,6 +82,16 @@ struct kset *shim_module_kset(void)
 	return THIS_MODULE->mkobj.kobj.kset;
 }
 
+bool shim_try_module_get(struct module *module)
+{
+	return try_module_get(module);
+}
+
+void shim_module_put(struct module *module)
+{
+	module_put(module);
+}
+
 struct net *shim_init_net(void)
 {
 	return &init_net;
@@ -119,3 +131,16 @@ void shim_assign_bit(long nr, unsigned long *addr, bool value)
 {
 	assign_bit(nr, addr, value);
 }
+
+#define FORWARD_EVENT(name)								\
+void shim_trace_##name(const void *resource, const void *peer, const void *path,	\
+		       const void *detail)						\
+{											\
+	trace_drbd_rdma_##name(resource, peer, path, detail);				\
+}
+
+FORWARD_EVENT(dial)
+FORWARD_EVENT(fail)
+FORWARD_EVENT(up)
+FORWARD_EVENT(down)
+FORWARD_EVENT(stall)

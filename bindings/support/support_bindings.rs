@@ -23,6 +23,7 @@ pub use kernel::bindings::{
     bvec_iter,
     completion,
     kset,
+    module,
     net,
     page,
     timer_list,

@@ -14,7 +14,10 @@ use crate::{
     path::Path, //
 };
 use core::time::Duration;
-use drbd::Payload;
+use drbd::{
+    Event,
+    Payload, //
+};
 use kernel::{
     prelude::*,
     sync::Arc, //
@@ -106,6 +109,22 @@ fn new_flow(room: KBox<core::mem::MaybeUninit<Flow>>, plan: Plan) -> KBox<Flow> 
     #[cfg(testing)]
     let first = Seq::new(crate::testing::first_sequence_number());
     KBox::write(room, Flow::new(plan, first))
+}
+
+/// Tells the administrator what a lane is waiting for at this tick, if anything.
+fn note_stalls(flow: &Flow, index: usize, path: &Path) {
+    if flow.is_starved(index) {
+        path.counters.stalled_ms.add(TICK.subsec_millis() as usize);
+        path.trace(Event::Stall, format_args!("no credit"));
+    }
+    // A send that was waiting at the last tick, too, has waited for at least a whole one.
+    if let ticks @ 1.. = flow.stuck(index) {
+        let millis = TICK.saturating_mul(ticks).as_millis() as u64;
+        path.trace(
+            Event::Stall,
+            format_args!("no acknowledgement for {millis} ms"),
+        );
+    }
 }
 
 impl Traffic {
@@ -424,12 +443,7 @@ impl Traffic {
         self.hold(Stream::Data, false);
         for (index, lane) in self.lanes.iter_mut().enumerate() {
             let Some(lane) = lane else { continue };
-            if self.flow.is_starved(index) {
-                lane.path
-                    .counters
-                    .stalled_ms
-                    .add(TICK.subsec_millis() as usize);
-            }
+            note_stalls(&self.flow, index, &lane.path);
             lane.leaving = lane.leaving.map(|ticks| ticks.saturating_sub(1));
             if lane
                 .leaving

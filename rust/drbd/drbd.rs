@@ -24,6 +24,7 @@ mod receive;
 mod registration;
 mod settings;
 mod slot;
+mod trace;
 
 pub use control::Control;
 pub use path::Path;
@@ -36,6 +37,7 @@ pub use receive::{
 };
 pub use registration::Registration;
 pub use settings::Settings;
+pub use trace::Event;
 
 use core::{
     fmt,

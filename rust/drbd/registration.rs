@@ -21,7 +21,11 @@ use kernel::{
     },
     types::Opaque, //
 };
-use support::gfp;
+use support::{
+    gfp,
+    module,
+    Name, //
+};
 
 /// DRBD's `init` is not told its class, and connections point to it for as long as they hold the
 /// module. So there is one class in a module, and it is registered once.
@@ -63,8 +67,13 @@ pub struct Registration<T: Transport>(PhantomData<T>);
 impl<T: Transport> Registration<T> {
     /// Registers `T`. A module can try this once.
     ///
-    /// The error is `EEXIST` if the name is taken, and `EINVAL` if DRBD has another API version.
+    /// The error is `EEXIST` if the name is taken, and `EINVAL` if DRBD is another release than
+    /// the one whose headers this was built with.
     pub fn new(module: &'static ThisModule, context: T::Context) -> Result<Self> {
+        // The API version, which is all that DRBD checks, does not cover the layout of `net_conf`.
+        if module::version(c"drbd").is_some_and(|loaded| loaded != Name::new(c::REL_VERSION)) {
+            return Err(EINVAL);
+        }
         let context = Arc::new(context, gfp()?)?;
         if CLASS.claimed.xchg(true, Full) {
             return Err(EBUSY);

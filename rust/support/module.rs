@@ -2,34 +2,67 @@
 
 //! Other modules.
 
-use crate::c;
+use crate::{
+    c,
+    Name, //
+};
+use core::ptr::NonNull;
 use kernel::{
     bindings,
     container_of,
     prelude::*, //
 };
 
+/// # Invariants
+///
+/// The module has finished loading, and we hold a reference to it.
+struct Loaded(NonNull<bindings::module>);
+
+impl Loaded {
+    fn find(name: &CStr) -> Option<Self> {
+        // SAFETY: Our own module is in the set of all modules, unless there is no sysfs to hold that.
+        let all = NonNull::new(unsafe { c::shim_module_kset() })?;
+        // SAFETY: The set lives for ever, and the name is only read.
+        let found = unsafe { bindings::kset_find_obj(all.as_ptr(), name.as_char_ptr()) };
+        let found = NonNull::new(found)?.as_ptr();
+        // SAFETY: Each member of the set is part of a `module_kobject`, whose module is null for
+        // code that is built in. A module is not freed before our reference to its kobject is put.
+        unsafe {
+            let module = NonNull::new((*container_of!(found, bindings::module_kobject, kobj)).mod_)
+                // A reference does not stop a module from going if it fails to load.
+                .filter(|module| {
+                    (&raw const (*module.as_ptr()).state).read_volatile()
+                        == bindings::module_state_MODULE_STATE_LIVE
+                        && c::shim_try_module_get(module.as_ptr())
+                });
+            bindings::kobject_put(found);
+            module.map(Self)
+        }
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        // SAFETY: We hold the reference.
+        unsafe { c::shim_module_put(self.0.as_ptr()) }
+    }
+}
+
 /// Whether a module of this name is loaded, and was built outside the kernel's tree.
 pub fn is_out_of_tree(name: &CStr) -> bool {
-    // SAFETY: Our own module is in the set of all modules, unless there is no sysfs to hold that.
-    let Some(all) = core::ptr::NonNull::new(unsafe { c::shim_module_kset() }) else {
-        return false;
-    };
-    // SAFETY: The set lives for ever, and the name is only read.
-    let found = unsafe { bindings::kset_find_obj(all.as_ptr(), name.as_char_ptr()) };
-    if found.is_null() {
-        return false;
-    }
-    // SAFETY: Each member of the set is part of a `module_kobject`, whose module is null for code
-    // that is built in. A module is not freed before our reference to its kobject has been put.
-    unsafe {
-        let module = (*container_of!(found, bindings::module_kobject, kobj)).mod_;
-        let taints = if module.is_null() {
-            0
-        } else {
-            (&raw const (*module).taints).read_volatile()
-        };
-        bindings::kobject_put(found);
+    Loaded::find(name).is_some_and(|module| {
+        // SAFETY: The module is valid.
+        let taints = unsafe { (&raw const (*module.0.as_ptr()).taints).read_volatile() };
         taints & (1 << bindings::TAINT_OOT_MODULE) != 0
+    })
+}
+
+/// The version of the module of this name, if that is loaded and has one.
+pub fn version(name: &CStr) -> Option<Name> {
+    let module = Loaded::find(name)?;
+    // SAFETY: The field is null or a C string, and neither changes until the module is unloaded.
+    unsafe {
+        let version = (*module.0.as_ptr()).version;
+        (!version.is_null()).then(|| Name::new(CStr::from_char_ptr(version).to_bytes()))
     }
 }

@@ -31,6 +31,7 @@ use kernel::ffi::{
 };
 
 pub const DRBD_TRANSPORT_API_VERSION: u32 = 9000;
+pub const REL_VERSION: &[u8] = b"stand-in\0";
 
 pub const CALLER_BUFFER: u32 = 1 << 0;
 pub const GROW_BUFFER: u32 = 1 << 1;
