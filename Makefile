@@ -5,18 +5,45 @@ KDIR   ?= /lib/modules/$(KVER)/build
 OUT    ?= build
 KERNEL ?= debug
 CPUS   ?= 1
+prefix ?= /usr/local
 
-lab := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests python3 -m lab
+share    := $(DESTDIR)$(prefix)/share/drbd-transport-rdma
+depmod   := zz-drbd-transport-rdma.conf
+
+python := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests python3
+lab    := $(python) -m lab
 test_options = --kernel=$(KERNEL) --cpus=$(CPUS) $(if $(ONLY),--only='$(ONLY)') \
 	$(if $(filter 1,$(REQUIRE_DRBD)),--require-drbd) --parameters='$(PARAMETERS)' \
 	$(if $(TRANSPORT),--transport=$(TRANSPORT))
 
-.PHONY: module clean demo test test-full soak bench mutants mutants-proto fuzz lint format lab shell help
+.PHONY: module install install-tool uninstall deb clean
+.PHONY: demo test test-full soak bench mutants mutants-proto fuzz lint format lab shell help
 
 module: ## build the module for this host (KDIR=, DRBD=)
 	+@scripts/build '$(KDIR)' '$(OUT)' '$(DRBD)' $(if $(STANDIN),STANDIN=1) $(if $(TESTING),TESTING=1)
 
-clean: ## remove what that has built
+install: ## install that module and drbd-rdma (SIGN_KEY=, SIGN_CERT=, DESTDIR=)
+	@install -D -m 644 -t '$(DESTDIR)$(prefix)/lib/depmod.d' packaging/$(depmod)
+	@scripts/install-module '$(OUT)/drbd_transport_rdma.ko'
+	@$(MAKE) -s install-tool
+
+install-tool:
+	install -D -m 644 -t '$(share)/admin' admin/*.py
+	install -D -t '$(share)' drbd-rdma
+	install -d '$(DESTDIR)$(prefix)/sbin'
+	ln -sfr '$(share)/drbd-rdma' '$(DESTDIR)$(prefix)/sbin/'
+	install -D -m 644 -t '$(DESTDIR)$(prefix)/share/man/man8' docs/drbd-rdma.8
+
+uninstall: ## remove both, which brings DRBD's C transport back
+	@rm -rf '$(share)' '$(DESTDIR)$(prefix)/sbin/drbd-rdma' \
+		'$(DESTDIR)$(prefix)/share/man/man8/drbd-rdma.8' \
+		'$(DESTDIR)$(prefix)/lib/depmod.d/$(depmod)' '$(DESTDIR)/etc/depmod.d/$(depmod)'
+	@scripts/install-module --remove
+
+deb: ## make a Debian package in build/, which builds the module wherever it is installed
+	@packaging/make-deb '$(OUT)'
+
+clean: ## remove what has been built
 	rm -rf build target
 
 demo: ## replicate between two VMs, break the link, and watch the recovery
@@ -33,8 +60,11 @@ soak: ## run three nodes under seeded faults (MINUTES=, SEED=, KERNEL=, CPUS=, P
 	@$(lab) soak --kernel=$(if $(filter file,$(origin KERNEL)),stock,$(KERNEL)) --cpus=$(CPUS) \
 		--minutes=$(or $(MINUTES),60) --parameters='$(PARAMETERS)' $(if $(SEED),--seed=$(SEED))
 
-bench: ## compare with the C and TCP transports (ONLY=, ROUNDS=)
-	@$(lab) bench $(if $(ONLY),--only='$(ONLY)') $(if $(ROUNDS),--rounds=$(ROUNDS))
+bench: ## compare with the C and TCP transports (ONLY=, ROUNDS=, PROFILE=1, HOSTS=, OVERWRITE=)
+	@$(python) -m $(if $(HOSTS),bench --hosts $(HOSTS),lab bench) \
+		$(if $(ONLY),--only='$(ONLY)') $(if $(ROUNDS),--rounds=$(ROUNDS)) \
+		$(if $(OVERWRITE),--overwrite='$(OVERWRITE)') $(if $(RUNTIME),--seconds=$(RUNTIME)) \
+		$(if $(filter 1,$(PROFILE)),--profile)
 
 mutants: ## put each founding fault back, and see a test catch it
 	@$(lab) mutants

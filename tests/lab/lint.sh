@@ -22,7 +22,7 @@ echo "lint: ruff, mypy and shellcheck"
 ruff format --quiet --check
 ruff check --quiet
 mypy --no-error-summary
-files | xargs grep -lE '^#!/.*\b(ba)?sh$' | xargs shellcheck
+files | xargs grep -lE '^#!/.*\b(ba)?sh$|^# shellcheck shell=' | xargs shellcheck --external-sources
 
 echo "lint: every allocation can be made to fail"
 if grep -rnE '\bGFP_[A-Z]+' --include='*.rs' drbd_rdma rust/rdma; then

@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# shellcheck shell=sh disable=SC2034
+#
+# What the scripts in this folder share.
+
+# kmod's tools are not on an ordinary user's PATH.
+PATH=$PATH:/usr/sbin:/sbin
+
+name=drbd_transport_rdma
+
+# The module's folder in /lib/modules/<release>. DRBD's own module of the same name stays where it is.
+folder=drbd-rdma-rust
+
+die() {
+	echo "$name: $*" >&2
+	exit 1
+}
+
+# Usage: has PROGRAM
+has() {
+	command -v "$1" >/dev/null
+}
+
+# Usage: release_of MODULE_FILE
+release_of() {
+	modinfo -F vermagic "$1" | cut -d' ' -f1
+}
+
+# Usage: installed RELEASE FIELD MODULE
+#
+# Prints a field of the module that modprobe would load on that kernel, or nothing.
+installed() {
+	modinfo -k "$1" -F "$2" "$3" 2>/dev/null || true
+}

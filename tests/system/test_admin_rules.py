@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What drbd-rdma decides and prints, given a state."""
+
+import re
+import subprocess
+from ipaddress import ip_address
+
+import pytest
+
+from admin import doctor, hazards, status
+from admin.main import make_parser
+from admin.resources import Disk, Peer, Resource
+from lab import REPO
+
+STATES = {"U": "UpToDate", "I": "Inconsistent", "D": "Diskless", "C": "Diskless", "?": "DUnknown"}
+
+
+def resource(nodes, net=None, **options):
+    """This node, and then its peers. C is a client, ? is away, * is Primary, and t uses TCP."""
+
+    def parts(word):
+        role = "Primary" if "*" in word else "Secondary"
+        return role, {0: Disk(STATES[word[0]], client=word[0] == "C")}
+
+    own, *others = nodes.split()
+    peers = []
+    for number, word in enumerate(others, 1):
+        role, disks = parts(word)
+        state = "Connecting" if word == "?" else "Connected"
+        settings = {"transport": "tcp" if "t" in word else "rdma"} | (net or {})
+        peers.append(Peer(f"peer{number}", number, role, state, disks, settings))
+    options = {key.replace("_", "-"): value for key, value in options.items()}
+    return Resource("r0", *parts(own), peers, options)
+
+
+MAJORITY = {"quorum": "majority"}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "settings", "hazard"),
+    [
+        ("U* U", {}, None),
+        ("U U*", {}, None),
+        ("U* ?", {}, None),
+        ("C U*", {}, None),
+        ("U* C", {}, None),
+        ("U U C*", {}, None),
+        ("C* U U", {}, "this node depends on a peer for data"),
+        ("D* U", {}, "this node depends on a peer for data"),
+        ("I U*", {}, "wait until it is UpToDate"),
+        ("U C*", {}, "peer1 is Diskless, and depends on this node for the data"),
+        ("U ? C*", {}, "peer2 is Diskless, and depends on this node for the data"),
+        ("U* I", {}, "peer1 is Inconsistent, and depends on this node for the data"),
+        ("U* U*", {}, "would split their brains"),
+        ("U* U U", MAJORITY, "this node is Primary, and depends on its peers for the quorum"),
+        ("U* U Ut", MAJORITY, None),
+        ("U U* U", MAJORITY, None),
+        ("U U* C", MAJORITY, None),
+        ("C U* U", MAJORITY, None),
+        ("U U U", {"quorum": "all"}, None),
+        ("U* U U", {"quorum": "1"}, None),
+        ("U U*", MAJORITY, "peer1 is Primary, and depends on this node for the quorum"),
+        ("U U* ?", MAJORITY, "peer1 is Primary, and depends on this node for the quorum"),
+        ("C U* ?", MAJORITY, "peer1 is Primary, and depends on this node for the quorum"),
+        ("U U* U", {"quorum": "all"}, "depends on this node for the quorum"),
+        ("U U* U", MAJORITY | {"quorum_minimum_redundancy": "3"}, "for the quorum"),
+        ("U U*", {"net": {"fencing": "resource-only"}}, "'fencing resource-only', which could"),
+        ("U U", {"net": {"fencing": "resource-and-stonith"}}, None),
+    ],
+)
+def test_a_node_may_leave_only_if_nobody_depends_on_that(nodes, settings, hazard):
+    found = hazards.of_leaving(resource(nodes, **settings))
+    assert len(found) == bool(hazard), found
+    assert not hazard or hazard in found[0]
+
+
+TRANSPORT = """v: 0
+
+implementation: rust
+peer_implementation: c
+features: none
+
+path: 0
+local: [2001:db8::1]:7789
+peer: [2001:db8::2]:7789
+state: connecting
+sent_bytes: 3145728
+received_bytes: 0
+stalled_ms: 1250
+last_error: closed by the peer
+last_error_age_s: 7
+"""
+
+
+def report():
+    paths = [
+        {"resource": 'r"0', "peer_name": "bravo"} | p for p in status.parse_transport(TRANSPORT)
+    ]
+    return {"loaded": {"transport": "rust", "version": "rust-1"}, "next": None, "paths": paths}
+
+
+def test_status_shows_rates_and_the_last_error():
+    now, [earlier] = report(), report()["paths"]
+    status.add_rates(now["paths"], [earlier | {"sent_bytes": 0, "received_bytes": 5}], seconds=2)
+    assert list(status.text(now)) == [
+        "Loaded:    the Rust transport (rust-1)",
+        "Next load: none",
+        '\nr"0 bravo: path [2001:db8::1]:7789 - [2001:db8::2]:7789: connecting',
+        "  the peer runs c; features: none",
+        "  sending 1.50 MiB/s, receiving 0.00 MiB/s",
+        "  last error, 7 s ago: closed by the peer",
+    ]
+
+
+def test_prometheus_text_has_base_units_types_and_escapes():
+    lines = list(status.prometheus(report()))
+    labels = (
+        r'resource="r\"0",peer_name="bravo",local="[2001:db8::1]:7789",peer="[2001:db8::2]:7789"'
+    )
+    assert 'drbd_rdma_loaded_info{transport="rust",version="rust-1"} 1' in lines
+    assert f"drbd_rdma_path_up{{{labels}}} 0.0" in lines
+    assert f"drbd_rdma_path_stalled_seconds_total{{{labels}}} 1.25" in lines
+    assert "# TYPE drbd_rdma_path_stalled_seconds_total counter" in lines
+
+
+def test_doctor_finds_the_rdma_paths_and_tls():
+    paths, with_tls = doctor.parse_commands(
+        """drbdsetup new-peer r0 1 --_name=bravo --transport=rdma --tls=yes
+        drbdsetup new-peer r0 2 --_name=charlie --tls=yes
+        drbdsetup new-path r0 1 ipv6:[fe80::1%eth0]:7789 ipv6:[fe80::2%eth0]:7789
+        drbdsetup new-path r0 2 ipv4:192.0.2.1:7789 ipv4:192.0.2.3:7789"""
+    )
+    assert paths == [
+        doctor.ConfiguredPath("r0 bravo", ip_address("fe80::1"), ip_address("fe80::2"))
+    ]
+    assert with_tls == ["r0 bravo"]
+
+
+@pytest.mark.parametrize("command", ["status", "doctor", "switch"])
+def test_the_manual_page_has_every_option_that_help_has(command, capsys):
+    with pytest.raises(SystemExit):
+        make_parser().parse_args([command, "--help"])
+    options = set(re.findall(r"--[a-z-]+", capsys.readouterr().out)) - {"--help"}
+    page = subprocess.check_output(["man", "-l", REPO / "docs/drbd-rdma.8"], text=True)
+    section = re.search(rf"(?ms)^   {command}\n(.*?)^ {{0,3}}\w", page)[1]
+    assert set(re.findall(r"--[a-z-]+", section)) == options
