@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""`make bench`: our transport, the C transport and TCP, taking turns in one boot."""
+"""`make bench`: our transport, the C transport and TCP, taking turns on the same two nodes."""

@@ -1,92 +1,115 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Runs the benchmark, prints its table, and keeps every sample as JSON."""
+"""Runs the benchmark, prints its tables, and keeps every sample as JSON, and a chart."""
 
 import argparse
 import json
 import re
-import statistics
 import sys
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict
 
 from lab import LAB, LabError
-from lab.drbd import Drbd
 from lab.kernels import KERNELS
-from lab.modules import Build
 from lab.node import Rack
-from lab.steps import say
 
-TRANSPORTS = ("rust", "c", "tcp")
-JOBS = {
-    "4 KiB random, depth 1": "--rw=randwrite --bs=4k --iodepth=1",
-    "4 KiB random, depth 32": "--rw=randwrite --bs=4k --iodepth=32",
-    "1 MiB sequential, depth 4": "--rw=write --bs=1m --iodepth=4",
-}
-SECONDS = 3
+from . import guests, hosts, report
+from .guests import Footprint
+from .jobs import (
+    BARE_LINK,
+    CONTENDERS,
+    OURS,
+    PERFTEST,
+    READS,
+    RESYNC,
+    SCALE,
+    TCP,
+    TWO_PATHS,
+    WRITES,
+    C,
+    Sample,
+    Turn,
+    turns,
+)
+from .profile import profile
 
-
-@dataclass(frozen=True)
-class Sample:
-    job: str
-    transport: str
-    iops: float
-    packets_per_write: float
-
-
-def measure(rack: Rack, transport: str, jobs: list[str]) -> list[Sample]:
-    cluster = Drbd(rack, Build(rack.kernel, standin=False), [transport] * 2)
-    # The C transport needs this timeout in an emulator, so all three get it.
-    cluster.up(megabytes=64, net={"ping-timeout": 30})
-    # A RAM disk allocates on the first write, and the activity log starts cold.
-    for node in cluster.nodes:
-        node.run("dd if=/dev/zero of=/dev/ram0 bs=1M count=64 oflag=direct")
-    cluster.fio("--rw=write:4092k --bs=4k --number_ios=16")
-    samples = []
-    for job in jobs:
-        before = cluster.a.packets()
-        result = cluster.fio(f"{JOBS[job]} --time_based --runtime={SECONDS}")["write"]
-        per_write = (cluster.a.packets() - before) / result["total_ios"]
-        samples.append(Sample(job, transport, result["iops"], per_write))
-    if cluster.connects(cluster.a) != 1:
-        raise LabError(f"the connection over {transport} did not last")
-    cluster.check_clean()
-    return samples
+RESULTS = LAB / "results/bench"
+REPLICATING = [*WRITES, RESYNC, READS, TWO_PATHS]
 
 
-def report(samples: list[Sample], jobs: list[str]) -> None:
-    """Rates drift, so each is compared with the C transport's of the same round."""
-    print("| Job | Transport | IOPS | Ratio to C: median (range) | Packets per write |")
-    print("|---|---|---|---|---|")
-    for job in jobs:
-        runs = {t: [s for s in samples if (s.job, s.transport) == (job, t)] for t in TRANSPORTS}
-        for transport, mine in runs.items():
-            ratios = [ours.iops / c.iops for ours, c in zip(mine, runs["c"], strict=True)]
-            ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-            iops = statistics.median(sample.iops for sample in mine)
-            per_write = statistics.median(sample.packets_per_write for sample in mine)
-            cells = (job, transport, f"{iops:.0f}", ratio * (transport != "c"), f"{per_write:.1f}")
-            print(f"| {' | '.join(cells)} |")
+def rack() -> Rack:
+    return Rack(KERNELS["stock"], RESULTS / "guests", direct=True)
+
+
+def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample | Footprint]:
+    contenders = [*CONTENDERS] * bool({*jobs} & {*REPLICATING}) + [PERFTEST] * (BARE_LINK in jobs)
+    with rack() as nodes:
+        for turn in turns(options.rounds * bool(contenders), contenders):
+            if turn.contender == PERFTEST:
+                yield guests.bare_link(nodes, turn)
+            else:
+                yield from guests.measure(nodes, turn, jobs)
+    if SCALE in jobs:
+        # Memory that earlier turns are still giving back would count against these.
+        with rack() as nodes:
+            for contender, resources in ((OURS, 1), (OURS, 10), (OURS, 100), (C, 10)):
+                yield guests.footprint(nodes, Turn(0, contender), resources)
+
+
+def on_hosts(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample]:
+    with hosts.Pair(options.hosts, options.overwrite, options.seconds) as pair:
+        for turn in turns(options.rounds, [each for each in CONTENDERS if each != TCP]):
+            yield from pair.measure(turn, jobs)
+
+
+def run(options: argparse.Namespace, jobs: list[str]) -> None:
+    title = " and ".join(options.hosts or ["Soft-RoCE in virtual machines, not hardware"])
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    samples: list[Sample] = []
+    footprints: list[Footprint] = []
+    for result in (on_hosts if options.hosts else in_guests)(options, jobs):
+        if isinstance(result, Sample):
+            samples.append(result)
+        else:
+            footprints.append(result)
+        # A run that fails keeps what it has measured.
+        everything = {"samples": [*map(asdict, samples)], "footprints": [*map(asdict, footprints)]}
+        (RESULTS / "samples.json").write_text(json.dumps({"where": title} | everything, indent=1))
+
+    print(f"\n{title}")
+    if samples:
+        print(f"\n{report.rates(samples)}")
+    if footprints:
+        print(f"\n{report.footprints(footprints)}")
+    if any(sample.turn.contender == C for sample in samples):
+        print(f"\n{report.control(samples)}")
+        try:
+            report.chart(samples, title, RESULTS / "chart.svg")
+        except ImportError:
+            print("There is no chart, because matplotlib is not installed.")
+    print(f"The results are in {RESULTS}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--only", default="", help="run the jobs whose names match this")
+    parser.add_argument("--profile", action="store_true")
+    parser.add_argument("--hosts", nargs=2, help="ssh destinations, of which the first will write")
+    parser.add_argument("--overwrite", help="the resource on those hosts, whose data is destroyed")
+    parser.add_argument("--seconds", type=int, default=10, help="how long a job runs on those")
     options = parser.parse_args()
-    jobs = [job for job in JOBS if re.search(options.only, job)]
+    known = [*WRITES] if options.hosts or options.profile else [*REPLICATING, BARE_LINK, SCALE]
+    jobs = [job for job in known if re.search(options.only, job)]
     if not jobs or options.rounds < 1:
-        parser.error(f"nothing to run; the jobs are: {'; '.join(JOBS)}")
-
-    samples = []
-    with Rack(KERNELS["stock"], LAB / "results/bench", direct=True) as rack:
-        for turn in range(options.rounds):
-            say(f"bench: round {turn + 1} of {options.rounds}")
-            first = turn % len(TRANSPORTS)
-            for transport in TRANSPORTS[first:] + TRANSPORTS[:first]:
-                samples += measure(rack, transport, jobs)
-    report(samples, jobs)
-    results = LAB / "results/bench/samples.json"
-    results.write_text(json.dumps([asdict(sample) for sample in samples], indent=1))
-    print(f"\nThese are figures for soft-RoCE in virtual machines. The samples are in {results}")
+        parser.error(f"nothing to run; the jobs are: {'; '.join(known)}")
+    if bool(options.hosts) != bool(options.overwrite):
+        parser.error("HOSTS goes with OVERWRITE, a resource whose data may be destroyed")
+    if options.profile:
+        with rack() as nodes:
+            for contender in (OURS, C):
+                profile(nodes, Turn(0, contender), jobs)
+    else:
+        run(options, jobs)
 
 
 try:

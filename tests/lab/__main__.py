@@ -45,10 +45,14 @@ def test(options: argparse.Namespace) -> int:
     return enter("pytest", "tests/system", *sys.argv[2:])
 
 
+def build_for_drbd(kernel: Kernel) -> None:
+    kernel.prepare()
+    find_drbd(kernel)
+    build(kernel)
+
+
 def bench(_: argparse.Namespace) -> int:
-    KERNELS["stock"].prepare()
-    find_drbd(KERNELS["stock"])
-    build(KERNELS["stock"])
+    build_for_drbd(KERNELS["stock"])
     return enter("python3", "-m", "bench", *sys.argv[2:])
 
 
@@ -83,10 +87,7 @@ def fuzz(options: argparse.Namespace) -> int:
 
 
 def soak(options: argparse.Namespace) -> int:
-    kernel = KERNELS[options.kernel]
-    kernel.prepare()
-    find_drbd(kernel)
-    build(kernel)
+    build_for_drbd(KERNELS[options.kernel])
     return enter("python3", "-m", "soak", *sys.argv[2:])
 
 

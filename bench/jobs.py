@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What is measured, for whom, and in which order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lab.steps import say
+
+WRITES = {
+    "4 KiB random, depth 1": "--rw=randwrite --bs=4k --iodepth=1",
+    "4 KiB random, depth 32": "--rw=randwrite --bs=4k --iodepth=32",
+    "1 MiB sequential, depth 4": "--rw=write --bs=1m --iodepth=4",
+}
+RESYNC = "resync"
+READS = "1 MiB diskless reads, depth 4"
+TWO_PATHS = "1 MiB sequential, two paths"
+BARE_LINK = "bare link"
+SCALE = "1, 10 and 100 resources"
+
+OURS, C, CONTROL, MIXED, TCP = CONTENDERS = ("ours", "C", "C again", "mixed", "TCP")
+PERFTEST = "perftest"
+
+
+@dataclass(frozen=True)
+class Turn:
+    round: int
+    contender: str
+
+    @property
+    def transports(self) -> list[str]:
+        """The primary's, and the secondary's."""
+        if self.contender == MIXED:
+            return ["c", "rust"] if self.round % 2 else ["rust", "c"]
+        return [{OURS: "rust", TCP: "tcp"}.get(self.contender, "c")] * 2
+
+
+def turns(rounds: int, contenders: Sequence[str]) -> Iterator[Turn]:
+    """A different contender starts each round."""
+    for number in range(rounds):
+        say(f"bench: round {number + 1} of {rounds}")
+        first = number % len(contenders)
+        yield from (Turn(number, each) for each in [*contenders[first:], *contenders[:first]])
+
+
+@dataclass(frozen=True)
+class Sample:
+    job: str
+    turn: Turn
+    mib_per_s: float
+    p99_ms: float | None = None
+    packets_per_request: float | None = None
+
+    @classmethod
+    def of_fio(
+        cls, job: str, turn: Turn, result: dict[str, Any], packets: int | None = None
+    ) -> "Sample":
+        done = max(result["read"], result["write"], key=lambda way: way["total_ios"])
+        p99 = done["clat_ns"]["percentile"]["99.000000"] / 1e6
+        return cls(
+            job, turn, done["bw_bytes"] / 2**20, p99, packets and packets / done["total_ios"]
+        )

@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Turns samples into tables and a chart."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from .guests import Footprint
+from .jobs import CONTENDERS, CONTROL, PERFTEST, C, Sample
+
+
+@dataclass(frozen=True)
+class Row:
+    job: str
+    contender: str
+    samples: list[Sample]
+    # Rates drift, so each is compared with the C transport's of the same round.
+    ratios: list[float]
+
+
+def rows(samples: list[Sample]) -> Iterator[Row]:
+    base = {(s.job, s.turn.round): s.mib_per_s for s in samples if s.turn.contender == C}
+    for job in dict.fromkeys(sample.job for sample in samples):
+        for contender in (*CONTENDERS, PERFTEST):
+            mine = [s for s in samples if (s.job, s.turn.contender) == (job, contender)]
+            paired = [s for s in mine if contender != C and (job, s.turn.round) in base]
+            if mine:
+                yield Row(
+                    job, contender, mine, [s.mib_per_s / base[job, s.turn.round] for s in paired]
+                )
+
+
+def _median(values: list[float | None]) -> str:
+    known = [value for value in values if value is not None]
+    return f"{median(known):.{1 + (median(known) < 10)}f}" if known else ""
+
+
+def _table(heads: list[str], lines: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in [heads, ["---"] * len(heads), *lines])
+
+
+def rates(samples: list[Sample]) -> str:
+    lines, job = [], ""
+    for row in rows(samples):
+        ratios = row.ratios
+        lines.append(
+            [
+                row.job * (row.job != job),
+                row.contender,
+                _median([sample.mib_per_s for sample in row.samples]),
+                f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})" if ratios else "",
+                _median([sample.p99_ms for sample in row.samples]),
+                _median([sample.packets_per_request for sample in row.samples]),
+            ]
+        )
+        job = row.job
+    heads = ["Job", "Nodes", "MiB/s", "Ratio to C (range)", "p99, ms", "Packets per request"]
+    return _table(heads, lines)
+
+
+def control(samples: list[Sample]) -> str:
+    """How far the C transport is from itself, which is what a ratio has to exceed to mean much."""
+    errors = [
+        abs(median(r.ratios) - 1) for r in rows(samples) if r.contender == CONTROL and r.ratios
+    ]
+    verdict = f"C against itself is off by up to {max(errors, default=0):.0%}."
+    return verdict + " That is too noisy: use more ROUNDS." * (max(errors, default=0) > 0.1)
+
+
+def footprints(found: list[Footprint]) -> str:
+    lines = [
+        [f.contender, str(f.resources), f"{f.mib_each:.2f}", f"{f.seconds:.1f}"] for f in found
+    ]
+    return _table(
+        ["Nodes", "Resources", "MiB for each idle connection", "Seconds to connect"], lines
+    )
+
+
+def chart(samples: list[Sample], title: str, file: Path) -> None:
+    # Whoever measures real hosts may not have it.
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    compared = [row for row in rows(samples) if row.ratios]
+    jobs = list(dict.fromkeys(row.job for row in compared))
+    contenders = list(dict.fromkeys(row.contender for row in compared))
+    figure = Figure(figsize=(8, 1.2 + 0.75 * len(jobs)), layout="constrained")
+    axes = figure.subplots()
+    height = 0.8 / len(contenders)
+    for index, contender in enumerate(contenders):
+        mine = [row for row in compared if row.contender == contender]
+        middles = [median(row.ratios) for row in mine]
+        below = [middle - min(row.ratios) for middle, row in zip(middles, mine, strict=True)]
+        above = [max(row.ratios) - middle for middle, row in zip(middles, mine, strict=True)]
+        places = [jobs.index(row.job) - 0.4 + (index + 0.5) * height for row in mine]
+        axes.barh(places, middles, height, xerr=[below, above], label=contender, ecolor="gray")
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set_yticks(range(len(jobs)), jobs)
+    axes.invert_yaxis()
+    axes.set(title=title, xlabel="Rate as a multiple of C's: median and range of the rounds")
+    figure.legend(loc="outside lower center", ncols=len(contenders))
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "bench"}):
+        figure.savefig(file, metadata={"Date": None})
