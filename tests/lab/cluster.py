@@ -7,12 +7,15 @@ from collections.abc import Callable, Sequence
 from . import LabError
 from .modules import Build
 from .node import Node, Rack, each, parse_fields
+from .steps import say
 
 PORT = 7789
 
 
 class Cluster(ABC):
     """Nodes that each run one of the transports `rust`, `c` or `tcp`. The first one writes."""
+
+    c_on_trial = False
 
     def __init__(
         self, rack: Rack, build: Build, transports: Sequence[str], parameters: str = ""
@@ -132,18 +135,19 @@ class Cluster(ABC):
         self._on_the_living(self.finish)
 
     def _on_the_living(self, work: Callable[[Node], None]) -> None:
-        """A C peer of ours is judged only by its data. If its teardown fails, it is just ended."""
-        mixed = any(node.runs == "rust" for node in self.nodes)
+        living = [node for node in self.nodes + self.outsiders if node.alive]
+        each(living, lambda node: self.judge(node, work))
 
-        def judged(node: Node) -> None:
-            try:
-                work(node)
-            except LabError:
-                if not (mixed and node.runs == "c"):
-                    raise
-                node.kill()
-
-        each([node for node in self.nodes + self.outsiders if node.alive], judged)
+    def judge(self, node: Node, work: Callable[[Node], None]) -> None:
+        """A C node is judged only by its data, unless it is what is on trial. Else it is ended."""
+        excused = node.runs == "c" and not self.c_on_trial
+        try:
+            work(node)
+        except LabError as error:
+            if not excused:
+                raise
+            say(f"lab: ending a node with the C transport: {str(error).splitlines()[0]}")
+            node.kill()
 
     @staticmethod
     def finish(node: Node) -> None:
@@ -151,14 +155,7 @@ class Cluster(ABC):
         if node.runs == "rust":
             node.check_released()
         if node.runs == "c":
-            # The C transport is judged only by its data. It may take a while to let go.
             node.wait_unused(20)
-            node.unload()
-            try:
-                node.check_log()
-            except LabError:
-                node.kill()
-            return
         node.unload()
         node.check_log()
 

@@ -39,6 +39,7 @@ class Drbd(Cluster):
         diskless: Sequence[Node] = (),
         address: Callable[[Node, int], str] | None = None,
         mute: Node | None = None,
+        options: str = "",
     ) -> None:
         """`address` gives a node's IP address on a link.
 
@@ -51,20 +52,21 @@ class Drbd(Cluster):
         self.diskless = diskless
         self.address = address or Node.ip
         self.mute = mute
+        self.options = options
         self.net: dict[str, object] = {
             "transport": "tcp" if self.a.runs == "tcp" else "rdma",
             "verify-alg": "crc32c",
             "connect-int": 2,
         }
-        # DRBD's defaults are judged on the stock kernel. The C transport gives a send half of the
-        # ping timeout, which is too little for an emulated link.
-        if self.slowness > 1:
-            self.net |= {"timeout": min(600, 60 * self.slowness), "ping-timeout": 5 * self.slowness}
-        if any(node.runs == "c" for node in self.nodes):
-            self.net["ping-timeout"] = max(30, 5 * self.slowness)
+        # On the stock kernel these are DRBD's defaults.
+        self.net |= {"timeout": min(600, 60 * self.slowness), "ping-timeout": self.ping_timeout()}
         self.net |= net or {}
         self.megabytes = megabytes
         each(self.nodes, self.create)
+
+    def ping_timeout(self) -> int:
+        """The C transport gives a send half of this, and needs more than the default here."""
+        return max(5 * self.slowness, 30 * any(node.runs == "c" for node in self.nodes))
 
     def create(self, node: Node) -> None:
         """Gives a node empty disks, and everything but a connection."""
@@ -87,6 +89,7 @@ class Drbd(Cluster):
         text = "global { usage-count no; cmd-timeout-short 0; cmd-timeout-medium 0; }\n"
         for resource in range(self.resources):
             text += f"resource r{resource} {{\n"
+            text += f" options {{ {self.options} }}\n"
             text += " disk { c-plan-ahead 0; resync-rate 1G; }\n"
             text += f" net {{ {' '.join(f'{key} {value};' for key, value in self.net.items())} }}\n"
             for node in self.nodes:
@@ -167,13 +170,14 @@ class Drbd(Cluster):
 
     def change_path(self, node: Node, verb: str, link: int) -> None:
         for peer in self.nodes:
-            if peer is not node and not self.try_path(node, peer, verb, link):
-                raise LabError(f"{node.name}: DRBD has refused to {verb} a path to {peer.name}")
+            if peer is not node:
+                node.run(self.path_command(node, peer, verb, link))
 
-    def try_path(self, node: Node, peer: Node, verb: str, link: int) -> bool:
+    @staticmethod
+    def path_command(node: Node, peer: Node, verb: str, link: int) -> str:
         command = "new-path" if verb == "add" else "del-path"
         addresses = f"{node.ip(link)}:{PORT} {peer.ip(link)}:{PORT}"
-        return node.attempt(f"drbdsetup {command} r0 {peer.index} {addresses}")[0] == 0
+        return f"drbdsetup {command} r0 {peer.index} {addresses}"
 
     def down(self, node: Node) -> None:
         if self.configured:

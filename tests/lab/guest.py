@@ -12,7 +12,6 @@ from pathlib import Path
 
 from . import LAB, REPO, LabError
 from .kernels import Kernel
-from .root import ROOT
 
 MTU = 9000
 END = re.compile(rb"\n@@end (\d+)\n")
@@ -52,6 +51,7 @@ class Guest:
         nics: Sequence[tuple[str, socket.socket]],
         console: Path,
         cpus: int,
+        root: Path,
     ) -> None:
         self.name = name
         self.kernel = kernel
@@ -71,7 +71,7 @@ class Guest:
             *("-device", "virtio-serial", "-device", "virtserialport,chardev=shell"),
             *("-chardev", f"socket,id=shell,fd={theirs.fileno()}"),
         ]
-        for tag, folder in (("root", ROOT), ("lab", LAB), ("src", REPO)):
+        for tag, folder in (("root", root), ("lab", LAB), ("src", REPO)):
             options = "security_model=none,readonly=on,multidevs=remap"
             argv += ["-virtfs", f"local,path={folder},mount_tag={tag},{options}"]
         for index, (mac, wire) in enumerate(nics):

@@ -3,7 +3,7 @@
 #
 # Process 1 of a guest. It mounts the usual file systems and serves a shell to the host.
 set -e
-export PATH=/usr/sbin:/usr/bin
+export PATH=/usr/local/sbin:/usr/sbin:/usr/bin
 mkdir -p /dev /usr/lib/modules
 mount -t devtmpfs dev /dev
 mount -t proc proc /proc
@@ -15,7 +15,8 @@ mkdir -p /dev/shm /run/lock
 ln -s /proc/self/fd /dev/fd
 
 # The kernel passes the options that it does not know as variables.
-cp -rs "/lab/kernels/${LAB_KERNEL:?}/guest/lib/modules/"* /usr/lib/modules/
+[ -e "/usr/lib/modules/$(uname -r)" ] ||
+	cp -rs "/lab/kernels/${LAB_KERNEL:?}/guest/lib/modules/"* /usr/lib/modules/
 
 until set -- /dev/vport*; [ -e "$1" ]; do
 	sleep 0.05

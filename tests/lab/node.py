@@ -15,6 +15,7 @@ from .guest import MTU, Guest, in_guest
 from .kernels import Kernel
 from .modules import NAME, Build, find_drbd
 from .network import Switch, wire
+from .root import ROOT
 
 T = TypeVar("T")
 
@@ -41,13 +42,19 @@ class Node(Guest):
     """A guest with an rxe device on each link. `runs` names its transport: rust, c, tcp or none."""
 
     def __init__(
-        self, index: int, kernel: Kernel, ends: list[socket.socket], logs: Path, cpus: int
+        self,
+        index: int,
+        kernel: Kernel,
+        ends: list[socket.socket],
+        logs: Path,
+        cpus: int,
+        root: Path,
     ) -> None:
         self.index = index
         self.runs = ""
         self._host = ""
         nics = [(self.mac(index, link), end) for link, end in enumerate(ends)]
-        super().__init__(NAMES[index], kernel, nics, logs / f"{NAMES[index]}.console", cpus)
+        super().__init__(NAMES[index], kernel, nics, logs / f"{NAMES[index]}.console", cpus, root)
 
     @staticmethod
     def mac(index: int, link: int) -> str:
@@ -117,6 +124,15 @@ class Node(Guest):
             raise LabError(f"{self.name}: wanted the {which} transport, but runs {version}")
         self.runs = which
 
+    def install(self, build: Build) -> None:
+        """Puts DRBD where modprobe finds it, and then ours beside it, as a user would."""
+        drbd = in_guest(find_drbd(self.kernel))
+        self.run(
+            f"""cd /lib/modules/*; mkdir updates; ln -s {drbd}/drbd.ko {drbd}/{NAME}.ko updates
+            depmod; make -C /src install OUT={in_guest(build.folder)}""",
+            timeout=60,
+        )
+
     def unload(self) -> None:
         if self.runs:
             self.run(f"rmmod {'drbd_transport_tcp' if self.runs == 'tcp' else NAME}", timeout=10)
@@ -139,13 +155,12 @@ class Node(Guest):
         """The kernel log since the last check."""
         return self.run("dmesg")
 
-    def messages(self) -> list[str]:
+    def messages(self, levels: str = "info,warn,err") -> list[str]:
         """What our module has logged since the last check."""
-        return re.findall(rf"(?m)\] {NAME}: (.*)$", self.log())
+        return re.findall(rf"(?m)\] {NAME}: (.*)$", self.run(f"dmesg --level={levels}"))
 
     def complaints(self) -> list[str]:
-        """Those of the messages that are warnings or errors."""
-        return re.findall(rf"(?m)\] {NAME}: (.*)$", self.run("dmesg --level=warn,err"))
+        return self.messages("warn,err")
 
     def expect_message(self, pattern: str) -> None:
         """Waits for a message, unless the node runs a transport that we cannot speak for."""
@@ -211,11 +226,14 @@ class Rack:
     With `direct`, two nodes are wired to each other without switches, which is faster.
     """
 
-    def __init__(self, kernel: Kernel, logs: Path, cpus: int = 1, direct: bool = False) -> None:
+    def __init__(
+        self, kernel: Kernel, logs: Path, cpus: int = 1, direct: bool = False, root: Path = ROOT
+    ) -> None:
         self.kernel = kernel
         self.logs = logs
         self.links = [Switch() for _ in SUBNETS]
         self._cpus = cpus
+        self._root = root
         self._wires = [wire() for _ in SUBNETS] if direct else []
         self._nodes: dict[int, Node] = {}
         logs.mkdir(parents=True, exist_ok=True)
@@ -235,7 +253,7 @@ class Rack:
             ends = [pair[index] for pair in self._wires] or [
                 switch.plug(Node.mac(index, link)) for link, switch in enumerate(self.links)
             ]
-            self._nodes[index] = Node(index, self.kernel, ends, self.logs, self._cpus)
+            self._nodes[index] = Node(index, self.kernel, ends, self.logs, self._cpus, self._root)
         each([self._nodes[index] for index in dead], Node.set_up)
         return [self._nodes[index] for index in range(count)]
 

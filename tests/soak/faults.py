@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from random import Random
 
-from lab import LabError
 from lab.node import Node
 
 from .herd import Herd
@@ -64,10 +63,10 @@ def remove_a_path(herd: Herd, rng: Random) -> Iterator[None]:
     node, link = _ours(herd, rng), rng.randrange(2)
     peer = rng.choice([other for other in herd.nodes if other is not node])
     # The last path that is up cannot be removed.
-    removed = herd.try_path(node, peer, "del", link)
+    removed = node.attempt(herd.path_command(node, peer, "del", link))[0] == 0
     yield
-    if removed and node.alive and not herd.try_path(node, peer, "add", link):
-        raise LabError(f"{node.name}: the path to {peer.name} could not be added again")
+    if removed and node.alive:
+        node.run(herd.path_command(node, peer, "add", link))
 
 
 @contextmanager

@@ -19,7 +19,6 @@ class Herd(Drbd):
         super().__init__(rack, Build(rack.kernel, standin=False), ["rust"] * 3, parameters)
         self.tally: Counter[str] = Counter()
         self.up(links=2, megabytes=max(4, 32 // self.slowness))
-        self._ping_timeout = self.net.get("ping-timeout", 5)
 
     def secondary(self, which: int) -> Node:
         return [node for node in self.nodes if node is not self.a][which]
@@ -50,13 +49,11 @@ class Herd(Drbd):
         for peer in self.nodes:
             if peer is not node:
                 node.run(f"drbdsetup del-peer --force r0 {peer.index}")
-        self.finish(node)
+        self.judge(node, self.finish)
         if not node.alive:
             return self.revive()
         self.load(node, other)
-        self.net["ping-timeout"] = (
-            max(30, 5 * self.slowness) if other == "c" else self._ping_timeout
-        )
+        self.net["ping-timeout"] = self.ping_timeout()
         each(self.nodes, self.adjust)
 
     def c_node(self) -> Node | None:

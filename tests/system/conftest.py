@@ -126,6 +126,7 @@ class Lab:
         self.record_host(standin=kind is Standin)
         parameters = parameters or self.options.parameters
         self._cluster = kind(self._racks.get(self.kernel), build, transports, parameters)
+        self._cluster.c_on_trial = self.options.transport == "c"
         return self._cluster
 
     def record_host(self, *, standin):

@@ -89,5 +89,5 @@ def test_the_death_of_an_idle_peer_is_noticed_by_the_next_ping(lab):
     time.sleep(1)
     cluster.b.check_log()
     cluster.b.kill()
-    ping_timeout = int(cluster.net.get("ping-timeout", 5)) / 10
+    ping_timeout = cluster.ping_timeout() / 10
     cluster.wait_state(cluster.a, connected=False, timeout=ping_int + ping_timeout + 1)

@@ -97,6 +97,7 @@ def test_a_bond_failover_is_followed_without_waiting_for_a_timeout(lab, fail_ove
     cluster.wait_progress()
     cluster.links[0].cut = True
     each(cluster.nodes, lambda node: node.run("ip link set bond0 type bond active_slave eth1"))
+    cluster.a.expect_message("the bond has changed its active interface; reconnecting")
     stop()
     cluster.settle()
     cluster.write()

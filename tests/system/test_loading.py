@@ -1,31 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Building, loading and unloading."""
-
-import subprocess
+"""Loading and unloading."""
 
 import pytest
 
-from lab import REPO, LabError
+from lab import LabError
 from lab.guest import in_guest
-from lab.kernels import KERNELS
 from lab.modules import NAME, Build, has_drbd
 
 
-def test_make_without_drbd_says_what_it_needs(tmp_path):
-    command = ["make", f"KDIR={KERNELS['stock'].build}", f"OUT={tmp_path}"]
-    result = subprocess.run(command, cwd=REPO, capture_output=True, text=True, check=False)
-    assert result.returncode != 0
-    assert "DRBD 9 (9.3.2 or later) is needed" in result.stderr
-    assert "make DRBD=" in result.stderr
-
-
+@pytest.mark.stock
 @pytest.mark.reboot
-def test_drbd_loads_the_module_by_itself(lab):
+def test_drbd_loads_the_installed_module_by_itself(lab):
     cluster = lab.drbd("rust", "rust")
     a = cluster.a
     a.unload()
-    files = f"{in_guest(cluster.build.module)} {in_guest(lab.need_drbd())}/drbd.ko"
-    a.run(f"cd /lib/modules/*; mkdir updates; cp {files} updates; depmod")
+    a.install(cluster.build)
     a.runs = "rust"
     cluster.up()
     cluster.write()
@@ -49,6 +38,23 @@ def test_drbd_refuses_the_build_for_the_standin(lab):
     assert status != 0
     assert cluster.a.wait_for_message("built for another DRBD")
     assert NAME not in cluster.a.run("cat /proc/modules; ls /sys/kernel/debug")
+
+
+@pytest.mark.stock
+def test_a_module_for_another_release_of_drbd_is_refused(lab):
+    """The loaded DRBD plays the other release, with its version changed."""
+    cluster = lab.drbd("rust", "rust")
+    a, drbd = cluster.a, f"{in_guest(lab.need_drbd())}/drbd.ko"
+    a.unload()
+    a.run(
+        f"""objcopy --strip-debug {drbd} /tmp/drbd.ko
+        sed -i 's/version=9\\./version=7./' /tmp/drbd.ko
+        rmmod drbd; insmod /tmp/drbd.ko"""
+    )
+    status, _ = a.attempt(f"insmod {in_guest(cluster.build.module)}")
+    assert status != 0
+    assert a.wait_for_message("built for another DRBD")
+    a.run(f"rmmod drbd; insmod {drbd}")
 
 
 def test_a_type_of_service_out_of_range_is_refused(lab):

@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What drbd.conf can ask for, and what an administrator is told."""
 
+from xml.etree import ElementTree
+
 import pytest
 
 from lab.drbd import CHECKED
+from lab.guest import in_guest
+from lab.node import each
 
 MEGABYTES = f"--rw=write --bs=1m --size=3m --iodepth=2 {CHECKED}"
 
@@ -44,6 +48,142 @@ def test_a_missing_peer_is_reported_once(lab):
     assert message.startswith(
         "r0 bravo: path 192.0.2.1:7789 - 192.0.2.2:7789: the peer has no RDMA listener"
     )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("mistake", "edit"),
+    [("on another port", "s/:7789/:7790/g"), ("set to tcp", "s/transport rdma/transport tcp/")],
+    ids=["port", "tcp"],
+)
+def test_a_peer_that_listens_elsewhere_is_reported_with_the_likely_causes(lab, mistake, edit):
+    cluster = lab.drbd()
+    a, b = cluster.nodes
+    cluster.configure()
+    cluster.down(b)
+    b.run(f"insmod {in_guest(lab.need_drbd())}/drbd_transport_tcp.ko")
+    b.run(f"sed -i '{edit}' /etc/drbd.conf; drbdadm up r0")
+    cluster.connect(a)
+    assert mistake in a.wait_for_message("the peer has no RDMA listener on that port")
+    cluster.down(b)
+    b.run("until rmmod drbd_transport_tcp; do sleep 0.1; done")
+
+
+@pytest.mark.full
+@pytest.mark.reboot
+def test_a_wrong_peer_address_gets_one_line_on_each_node(lab):
+    cluster = lab.drbd()
+    a, b = cluster.nodes
+    cluster.configure()
+    cluster.down(a)
+    a.run(f"sed -i 's/{b.ip()}:/192.0.2.9:/' /etc/drbd.conf; drbdadm up r0")
+    a.wait_for("its listener", lambda: "LISTEN" in a.run("rdma resource show cm_id"))
+    cluster.connect(b)
+    a.wait_for_message("path .* - 192.0.2.9:7789: nobody answers for the peer's address")
+    b.wait_for("retries", lambda: int(cluster.transport(b)[1][0]["attempts"]) > 4)
+    [refusal] = [line for line in a.messages() if "refused" in line]
+    assert refusal.startswith(
+        f"r0 bravo: refused {b.ip()} on {a.ip()}:7789, which expects 192.0.2.9;"
+    )
+    [complaint] = b.messages()
+    assert "the peer does not expect this local address" in complaint
+
+
+@pytest.mark.stock
+@pytest.mark.reboot
+def test_nodes_with_different_mtus_agree_on_the_smaller(lab):
+    cluster = lab.drbd()
+    a, b = cluster.nodes
+    b.run("ip link set eth0 mtu 1500")
+    cluster.links[0].largest_frame = 1514
+    cluster.configure()
+    cluster.connect(b)
+    b.wait_for_message("no RDMA listener")
+    cluster.connect(a)
+    cluster.wait_connected()
+    cluster.promote()
+    cluster.fio(MEGABYTES)
+    assert [cluster.transport(node)[1][0]["mtu"] for node in cluster.nodes] == ["1024"] * 2
+    assert cluster.connects(a) == 1
+    assert b.wait_for_message("the peer's RDMA MTU is 4096 and ours 1024")
+
+
+@pytest.mark.full
+@pytest.mark.stock
+def test_a_switch_that_drops_large_frames_makes_the_mtu_the_suspect(lab):
+    cluster = lab.drbd()
+    cluster.links[0].largest_frame = 1514
+    cluster.up(net={"ping-int": 2})
+    stop = cluster.start_writing()
+    assert cluster.a.wait_for_message("large ones never did; check the MTU")
+    stop()
+    cluster.links[0].mend()
+    cluster.settle()
+
+
+def test_tls_is_refused_rather_than_sent_in_the_clear(lab):
+    """Debian's drbd-utils does not know the option, so this sends DRBD's netlink request itself."""
+    cluster = lab.drbd()
+    cluster.configure()
+    a = cluster.a
+    a.run("python3 -BS /src/tests/system/ask_for_tls.py r0 1")
+    assert a.wait_for_message("r0 bravo: refusing 'tls yes': RDMA traffic would not be encrypted")
+
+
+def limits_of(node):
+    """What drbdadm accepts for the options that a transport has to do with."""
+    options = ElementTree.fromstring(node.run("drbdsetup xml-help net-options"))
+    names = "sndbuf-size rcvbuf-size max-buffers timeout ping-timeout ping-int connect-int"
+    return {
+        name: [options.findtext(f"option[@name='{name}']/{end}") for end in ("min", "max")]
+        for name in names.split()
+    }
+
+
+@pytest.mark.full
+@pytest.mark.stock
+@pytest.mark.parametrize("extension", ["on", "off"])
+def test_writes_are_replicated_at_every_limit_of_the_options(lab, extension):
+    cluster = lab.drbd(parameters=f"extension={extension}")
+    cluster.up(megabytes=4)
+    usual, limits = dict(cluster.net), limits_of(cluster.a)
+    # For a buffer, 0 means the default.
+    limits |= {name: [1, limits[name][1]] for name in ("sndbuf-size", "rcvbuf-size")}
+    cases = [{name: value} for name, values in limits.items() for value in values]
+    cases += [{name: values[end] for name, values in limits.items()} for end in (0, 1)]
+    for case in cases:
+        cluster.net = usual | case
+        each(cluster.nodes, lambda node: cluster.disconnect(node, force=True))
+        each(cluster.nodes, cluster.adjust)
+        cluster.settle()
+        cluster.fio(f"--rw=randwrite --bsrange=4k-128k --size=1m --iodepth=2 {CHECKED}", timeout=30)
+        cluster.settle()
+        cluster.check_data()
+
+
+@pytest.mark.stock
+def test_tracepoints_follow_a_path_through_a_stall_and_a_loss(lab):
+    cluster = lab.drbd()
+    a, tracing = cluster.a, "/sys/kernel/debug/tracing"
+    a.run(f"echo >{tracing}/trace; echo 1 >{tracing}/events/drbd_rdma/enable")
+    cluster.up()
+    stop = cluster.start_writing()
+    cluster.wait_progress()
+    cluster.rack.stall(1)
+    stop()
+    cluster.disconnect(cluster.b, force=True)
+    cluster.wait_state(a, connected=False)
+    trace = a.run(f"cat {tracing}/trace")
+    for event, detail in {
+        "dial": "attempt 1",
+        "up": "up on rxe0, with failover",
+        "stall": "no acknowledgement for 500 ms",
+        "fail": "closed by the peer",
+        "down": "down",
+    }.items():
+        assert (
+            f"drbd_rdma_{event}: r0 bravo: path {a.ip()}:7789 - 192.0.2.2:7789: {detail}" in trace
+        )
 
 
 @pytest.mark.reboot

@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Installing as a user would: outside the checkout, on Debian's own kernel packages."""
+
+import subprocess
+
+import pytest
+
+from lab import LAB, REPO
+from lab.drbd import Drbd
+from lab.host import KERNEL, Host
+from lab.kernels import DEBS
+from lab.modules import NAME, Build
+from lab.node import Rack, each
+
+pytestmark = [pytest.mark.full, pytest.mark.stock]
+
+
+class Unaided(Drbd):
+    """Nothing is loaded for these nodes."""
+
+    def load(self, node, transport):
+        node.runs = transport
+
+
+@pytest.fixture
+def host(lab):
+    lab.need_drbd()
+    lab.record_host(standin=False)
+    with Host(LAB / "results/host") as host:
+        subprocess.run(
+            ["git", "clone", "-q", "--bare", REPO, host.root / "srv/rdma.git"], check=True
+        )
+        host.run("git clone file:///srv/rdma.git")
+        yield host
+
+
+def chosen(host):
+    return host.run(f"modinfo -k {host.release} -F version {NAME}")
+
+
+def check_replication(host):
+    with Rack(KERNEL, LAB / "results/installed", root=host.root) as rack:
+        cluster = Unaided(rack, Build(KERNEL, standin=False), ["rust", "rust"])
+        cluster.configure()
+        each(cluster.nodes, lambda node: node.run(f"drbdadm down r0; sleep 1; modprobe -r {NAME}"))
+        each(cluster.nodes, lambda node: node.run("drbdadm up r0"))
+        cluster.wait_connected()
+        cluster.promote()
+        cluster.write()
+        assert "rdma (rust-" in cluster.a.run("cat /proc/drbd")
+        assert "PROBLEM" not in cluster.a.run("drbd-rdma doctor")
+        cluster.check_clean()
+
+
+def test_a_clone_is_built_installed_and_uninstalled(host, tmp_path):
+    assert "is DRBD 8.4." in host.attempt("cd rdma; make")[1]
+    host.install(host.pack_drbd(tmp_path))
+    assert "run 'apt install linux-source-7.3=" in host.attempt("cd rdma; make")[1]
+    host.install(*DEBS.glob("linux-source-*.deb"))
+    theirs = chosen(host)
+
+    host.run("touch before; cd rdma; make")
+    assert not host.run("find /usr /etc /var -newer before")
+    assert "installed /lib/modules/" in host.run("cd rdma; make install")
+    assert chosen(host).startswith("rust-")
+    check_replication(host)
+
+    host.run("cd rdma; make uninstall")
+    assert chosen(host) == theirs
+    assert not host.run("find /usr /etc -name '*drbd-rdma*' -o -name '*drbd-transport-rdma*'")
+
+
+def test_the_package_follows_the_kernel_and_drbd(host, tmp_path):
+    warning = f"WARNING: Linux {host.release} has NO Rust RDMA transport"
+    output = host.run("cd rdma; make deb; apt install --yes ./build/drbd-transport-rdma_*.deb")
+    assert warning in output
+    assert "is DRBD 8.4." in output
+
+    # DKMS has signed DRBD with this key.
+    host.run(
+        """mkdir /var/lib/dkms; cd /var/lib/dkms
+        openssl req -x509 -noenc -subj /CN=Site -keyout mok.key -outform DER -out mok.pub"""
+    )
+    output = host.install(host.pack_drbd(tmp_path), *DEBS.glob("linux-source-*.deb"))
+    assert "installed /lib/modules/" in output, output
+    assert host.run(f"modinfo -k {host.release} -F signer {NAME}") == "Site"
+    check_replication(host)
+
+    assert "building" not in host.install(*DEBS.glob("linux-headers-*-amd64_*.deb"))
+    assert warning in host.install(host.pack_drbd(tmp_path, sources=False, mark=b"1"))
+    assert not chosen(host).startswith("rust-")
+    host.install(host.pack_drbd(tmp_path, mark=b"2"))
+    assert chosen(host).startswith("rust-")
+
+    host.run(f"dpkg --remove linux-modules-{host.release}")
+    assert not host.run("find /usr/lib/modules -name drbd-rdma-rust")
+    host.install(*DEBS.glob("linux-modules-*.deb"))
+    assert chosen(host).startswith("rust-")
+    assert "installed /lib/modules/" in host.run("dpkg-reconfigure drbd-transport-rdma")
+
+    host.run("apt purge --yes drbd-transport-rdma")
+    assert not chosen(host).startswith("rust-")
+    assert not host.run("find /usr /etc /var -name '*drbd-rdma*' -o -name 'drbd-transport-rdma'")
