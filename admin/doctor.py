@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 
-from . import AdminError, attempt, modules, run
+from . import AdminError, attempt, modules, run, status
 from .modules import FOLDER, TITLES, Module
 
 Address = IPv4Address | IPv6Address
@@ -51,10 +51,11 @@ def check_modules() -> Iterator[Finding]:
     present = [order.parent.name for order in modules.KERNELS.glob("*/modules.order")]
     for kernel in dict.fromkeys([running, max([running, *present], key=_numbers)]):
         yield from check_kernel(kernel)
-    version, module = modules.loaded_version(), modules.next_to_load(running)
-    if version and module and modules.kind_of(version) != module.kind:
-        loaded = TITLES[modules.kind_of(version)]
-        yield False, f"{loaded} is still loaded; run 'drbd-rdma switch {module.kind}'"
+    loaded, module = modules.loaded_kind(), modules.next_to_load(running)
+    if module and not modules.installed("c", running):
+        yield False, f"{TITLES['c']} is missing, so there is no going back; install DRBD again"
+    if loaded and module and loaded != module.kind:
+        yield False, f"{TITLES[loaded]} is still loaded; run 'drbd-rdma switch {module.kind}'"
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,9 @@ def check_addresses(local: Address, peer: Address) -> Finding:
             f"small packets get through, but none of {size} bytes; give {interface}, the peer's"
             f" interface and every switch between them the same MTU ({mtu} here)"
         )
+    paths = status.collect(rates=False)["paths"]
+    if any(path["state"] == "up" and _address(f":{path['peer']}") == peer for path in paths):
+        return True, "the path is up, but pings are filtered, so its MTU could not be checked"
     return False, f"{peer} does not answer a ping; check that it is up, the address and the link"
 
 

@@ -19,6 +19,7 @@ def _votes_needed(setting: str, voters: int) -> int:
 
 def _has_quorum(resource: Resource, everyone: list[Disk], together: list[Disk]) -> bool:
     """Whether the nodes that stay together are enough, even if the others might be Primary."""
+    everyone, together = ([disk for disk in each if disk.counts] for each in (everyone, together))
     voters, votes = (sum(not disk.client for disk in disks) for disks in (everyone, together))
     needed = _votes_needed(resource.options.get("quorum", "off"), voters)
     copies = _votes_needed(resource.options.get("quorum-minimum-redundancy", "off"), voters)

@@ -32,6 +32,11 @@ def loaded_version(name: str = NAME) -> str | None:
         return None
 
 
+def loaded_kind() -> str | None:
+    version = loaded_version()
+    return kind_of(version) if version else None
+
+
 @dataclass(frozen=True)
 class Module:
     """A module's file, and what modinfo says about it."""

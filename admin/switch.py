@@ -57,37 +57,6 @@ def obstacles(kind: str, affected: list[Resource]) -> list[str]:
     return found
 
 
-def leave(*, force: bool) -> None:
-    """Removes every RDMA peer, and unloads the transport."""
-    for resource in resources.using_rdma():
-        for peer in resource.rdma_peers:
-            # Without force, DRBD asks the peers, and refuses if one would be left without data.
-            target = (*["--force"] * force, resource.name, str(peer.node_id))
-            run("drbdsetup", "disconnect", *target)
-            run("drbdsetup", "del-peer", *target)
-    if modules.loaded_version():
-        users = Path(f"/sys/module/{NAME}/refcnt")
-        wait_until(lambda: int(users.read_text()) == 0, RELEASE_SECONDS)
-        run("rmmod", NAME)
-
-
-def load(kind: str) -> None:
-    loaded, complaint = attempt("modprobe", NAME)
-    if not loaded:
-        raise AdminError(f"{TITLES[kind]} has failed to load (see dmesg): {complaint}")
-
-
-def rejoin(affected: list[Resource], timeout: int) -> None:
-    if affected:
-        run("drbdadm", "adjust", *(resource.name for resource in affected))
-
-    def missing() -> set[str]:
-        return connected(affected) - connected(resources.using_rdma())
-
-    if not wait_until(lambda: not missing(), timeout):
-        raise AdminError(f"{', '.join(sorted(missing()))} did not reconnect within {timeout} s")
-
-
 def prefer(kind: str) -> None:
     modules.prefer(kind)
     module = modules.next_to_load(modules.running_kernel())
@@ -95,40 +64,82 @@ def prefer(kind: str) -> None:
         raise AdminError(f"modprobe still would not take {TITLES[kind]}; check /etc/depmod.d")
 
 
-def go_back(old: str, affected: list[Resource], timeout: int) -> None:
-    prefer(old)
-    if modules.kind_of(modules.loaded_version() or "") != old or not modules.loaded_version():
-        leave(force=True)
-        load(old)
-    rejoin(affected, timeout)
+class ChangeOver:
+    """Remembers what it has taken down, so that it can bring that back whatever fails."""
+
+    def __init__(self, timeout: int) -> None:
+        self.timeout = timeout
+        self.emptied: set[str] = set()
+        self.awaited: set[str] = set()
+
+    def leave(self) -> None:
+        """Removes every RDMA peer, and unloads the transport."""
+        found = resources.using_rdma()
+        # Things may have changed since the plan was shown.
+        for resource in found:
+            if connected([resource]) and (reasons := hazards.of_leaving(resource)):
+                raise AdminError(reasons[0])
+        self.awaited |= connected(found)
+        for resource in found:
+            self.emptied.add(resource.name)
+            for peer in resource.rdma_peers:
+                # Without force, DRBD asks the peers, and refuses if one would be left without data.
+                target = (*["--force"] * (not peer.connected), resource.name, str(peer.node_id))
+                run("drbdsetup", "disconnect", *target)
+                run("drbdsetup", "del-peer", *target)
+        users = Path(f"/sys/module/{NAME}/refcnt")
+        wait_until(lambda: int(users.read_text()) == 0, RELEASE_SECONDS)
+        run("rmmod", NAME)
+
+    def adjust(self) -> list[str]:
+        """Adds the peers again, to as many resources as it can, and returns the complaints."""
+        results = [attempt("drbdadm", "adjust", name) for name in sorted(self.emptied)]
+        return [complaint for succeeded, complaint in results if not succeeded]
+
+    def missing(self) -> set[str]:
+        return self.awaited - connected(resources.using_rdma())
+
+    def to(self, kind: str) -> None:
+        if modules.loaded_kind() not in (kind, None):
+            self.leave()
+        prefer(kind)
+        loaded, complaint = attempt("modprobe", NAME)
+        if not loaded:
+            raise AdminError(f"{TITLES[kind]} has failed to load (see dmesg): {complaint}")
+        if complaints := self.adjust():
+            raise AdminError(f"drbdadm adjust has failed: {complaints[0]}")
+        if not wait_until(lambda: not self.missing(), self.timeout):
+            names = ", ".join(sorted(self.missing()))
+            raise AdminError(f"{names} did not reconnect within {self.timeout} s")
 
 
-def change_over(old: str, new: str, affected: list[Resource], timeout: int) -> None:
+def change_over(old: str, new: str, timeout: int) -> None:
     # Half-way, the node has no peers. The commands that are run inherit this.
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGTSTP):
         signal.signal(number, signal.SIG_IGN)
+    change = ChangeOver(timeout)
     try:
-        prefer(new)
-        leave(force=False)
-        load(new)
-        rejoin(affected, timeout)
-    except AdminError as error:
+        change.to(new)
+        return
+    except Exception as error:
         say(f"{error}\nGoing back to {TITLES[old]}.")
-        try:
-            go_back(old, affected, timeout)
-        except AdminError as again:
-            raise AdminError(
-                f"going back has failed too: {again}; THIS NODE MAY NOT BE REPLICATING,"
-                " so see 'drbd-rdma doctor', and then run 'drbdadm adjust all'"
-            ) from None
-        raise AdminError(f"the change has failed; this node is back on {TITLES[old]}") from None
+    try:
+        change.to(old)
+    except Exception as error:
+        # Any transport is better than none.
+        change.adjust()
+        raise AdminError(
+            f"going back has failed too: {error}\nTHIS NODE MAY NOT BE REPLICATING:"
+            " see 'drbdadm status' and 'drbd-rdma doctor', and then run 'drbdadm adjust all'"
+        ) from None
+    raise AdminError(f"the change has failed; this node is back on {TITLES[old]}")
 
 
 def show_plan(old: str | None, new: str, affected: list[Resource]) -> None:
     steps = [f"make modprobe take {TITLES[new]}, after a reboot too"]
     if old and old != new:
         peers = ", ".join(f"{r.name}:{peer.name}" for r in affected for peer in r.rdma_peers)
-        steps += [f"disconnect and remove {peers}"] * bool(peers)
+        steps = [f"disconnect and remove {peers}"] * bool(peers) + steps
         steps += [f"unload {TITLES[old]}, and load {TITLES[new]}"]
         steps += ["add the peers again, and wait until they are connected"] * bool(peers)
     say("The plan:")
@@ -163,18 +174,15 @@ def switch(new: str, dry_run: bool, yes: bool, timeout: int) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise AdminError("another switch is under way") from None
-        version = modules.loaded_version()
-        old = version and modules.kind_of(version)
+        old = modules.loaded_kind()
         affected = check(old, new)
         show_plan(old, new, affected)
         if dry_run:
             return
         if not yes:
             confirm()
-            # That may have taken long.
-            affected = check(old, new)
         if old and old != new:
-            change_over(old, new, affected, timeout)
+            change_over(old, new, timeout)
         else:
             prefer(new)
     say(f"This node now uses {TITLES[new]}.")

@@ -185,7 +185,7 @@ impl fmt::Display for Cause {
             Self::Refused(Refusal::Busy) => "the peer is busy with the same path",
             Self::Refused(Refusal::Stale) => "one node is still closing an earlier connection; trying again",
             Self::Refused(Refusal::Stranger) => {
-                "the peer does not expect this local address; check that both nodes have the same addresses"
+                "the peer does not expect this local address; has it been told to disconnect, or do the addresses differ?"
             }
             Self::Refused(Refusal::Mtu) => "the peer's MTU is smaller than ours; waiting for it to connect with its own",
             Self::Disconnected => "closed by the peer",

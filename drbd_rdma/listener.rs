@@ -235,7 +235,7 @@ impl Doorman {
             first.path.tag.say(
                 Level::Warning,
                 format_args!(
-                    "refused {source} on {local}, which expects {expected}; check the addresses"
+                    "refused {source} on {local}, which expects {expected}; is that peer disconnected here, or an address wrong?"
                 ),
             );
         }

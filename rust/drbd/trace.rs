@@ -23,7 +23,8 @@ pub enum Event {
 }
 
 impl Event {
-    /// Records the event, if its tracepoint is on. This does not sleep.
+    /// Records the event, if its tracepoint is on. This does not sleep, and nor may `detail`, which
+    /// is formatted twice, with preemption off.
     pub fn trace(self, resource: &Name, peer: &Name, path: &Path, detail: Arguments<'_>) {
         let tracepoint = match self {
             Self::Dial => c::shim_trace_dial,

@@ -15,6 +15,16 @@ KERNEL = KERNELS["stock"]
 ENTER = """for tree in dev proc; do mount --rbind /$tree "$0/$tree"; done
 exec chroot "$0" env -i PATH=/usr/local/sbin:/usr/sbin:/usr/bin HOME=/root sh -ec "$1" """
 
+DKMS_CONF = """PACKAGE_NAME=drbd
+PACKAGE_VERSION={version}
+MAKE=true
+AUTOINSTALL=yes
+BUILT_MODULE_NAME=(drbd {name})
+BUILT_MODULE_LOCATION=(built built)
+DEST_MODULE_LOCATION=(/updates /updates)
+STRIP=(no no)
+"""
+
 
 class Host:
     """It has Debian's stock kernel and its headers. Use it as a context manager."""
@@ -57,30 +67,28 @@ class Host:
             shutil.copy(package, self.root / "root")
         return self.run(f"dpkg -i {' '.join(package.name for package in packages)}")
 
-    def pack_drbd(self, folder: Path, *, sources: bool = True, mark: bytes = b"") -> Path:
-        """Packs the lab's DRBD as DKMS leaves it. A `mark` makes it another build."""
+    def pack_drbd(self, folder: Path, revision: int = 1, *, sources: bool = True) -> Path:
+        """Packs the modules that the user has built for the lab, so that DKMS installs them."""
         built, tree = find_drbd(KERNEL), folder / "drbd"
+        version = subprocess.getoutput(f"modinfo -F version {built}/drbd.ko") + f"-{revision}"
+        home = tree / f"usr/src/drbd-{version}"
         shutil.rmtree(tree, ignore_errors=True)
-        modules = tree / "usr/lib/modules" / self.release / "updates/dkms"
-        modules.mkdir(parents=True)
+        (tree / "DEBIAN").mkdir(parents=True)
+        (home / "built").mkdir(parents=True)
         for name in ("drbd.ko", f"{NAME}.ko"):
-            subprocess.run(
-                ["strip", "--strip-debug", "-o", modules / name, built / name], check=True
-            )
-        with (modules / "drbd.ko").open("ab") as file:
-            file.write(mark)
-        version = subprocess.getoutput(f"modinfo -F version {modules}/drbd.ko")
+            # The mark makes each revision another build.
+            mark = f"--add-symbol=revision={revision},local"
+            subprocess.run(["objcopy", "-g", mark, built / name, home / "built" / name], check=True)
         if sources:
             products = shutil.ignore_patterns("build-*", "compat.*h", "drbd-kernel-compat")
-            shutil.copytree(
-                built.parent, tree / f"usr/src/drbd-{version}-1/src/drbd", ignore=products
-            )
-        (tree / "DEBIAN").mkdir()
+            shutil.copytree(built.parent, home / "src/drbd", ignore=products)
+        (home / "dkms.conf").write_text(DKMS_CONF.format(version=version, name=NAME))
         (tree / "DEBIAN/control").write_text(
             f"Package: drbd-of-the-lab\nVersion: {version}\nArchitecture: all\n"
             "Maintainer: the lab\nDescription: the lab's DRBD\n"
         )
-        (tree / "DEBIAN/postinst").write_text(f"#!/bin/sh\ndepmod {self.release}\n")
-        (tree / "DEBIAN/postinst").chmod(0o755)
+        for name, verb in (("postinst", "install"), ("prerm", "remove")):
+            (tree / "DEBIAN" / name).write_text(f"#!/bin/sh\ndkms {verb} drbd/{version}\n")
+            (tree / "DEBIAN" / name).chmod(0o755)
         subprocess.run(["dpkg-deb", "-Znone", "--root-owner-group", "--build", tree], check=True)
         return tree.with_suffix(".deb")

@@ -25,7 +25,7 @@ PACKAGES = """
     rustc rust-src rustfmt rust-clippy cargo bindgen clang lld llvm
     qemu-system-x86 busybox-static kmod mount iproute2 procps e2fsprogs drbd-utils fio git
     perftest linux-perf ibverbs-providers python3-pytest python3-pip mypy shellcheck ca-certificates
-    python3-matplotlib debhelper lintian openssl iputils-ping linux-base gcc-14-for-host
+    python3-matplotlib debhelper dkms lintian openssl iputils-ping linux-base gcc-14-for-host
 """.split()
 
 # What a command that downloads needs to see the network as the host does.

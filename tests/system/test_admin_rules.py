@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What drbd-rdma decides and prints, given a state."""
 
+import json
 import re
 import subprocess
 from ipaddress import ip_address
 
 import pytest
 
-from admin import doctor, hazards, status
+from admin import doctor, hazards, resources, status
 from admin.main import make_parser
 from admin.resources import Disk, Peer, Resource
 from lab import REPO
@@ -72,6 +73,27 @@ def test_a_node_may_leave_only_if_nobody_depends_on_that(nodes, settings, hazard
     found = hazards.of_leaving(resource(nodes, **settings))
     assert len(found) == bool(hazard), found
     assert not hazard or hazard in found[0]
+
+
+def test_a_peer_that_drbd_does_not_count_saves_no_quorum_and_a_secret_is_skipped():
+    def peer(number, role):
+        device = {"volume": 0, "peer-disk-state": "UpToDate", "peer-client": False}
+        state = {"peer-role": role, "connection-state": "Connected", "peer_devices": [device]}
+        return {"name": f"peer{number}", "peer-node-id": number} | state
+
+    own = {"volume": 0, "disk-state": "UpToDate", "client": False}
+    peers = [peer(1, "Primary"), peer(2, "Secondary")]
+    state = json.dumps(
+        [{"name": "r0", "role": "Secondary", "devices": [own], "connections": peers}]
+    )
+    show = r"""[{"resource": "r0", "options": {"quorum": "majority"}, "connections": [
+        {"_peer_node_id": 1, "net": {
+            "shared-secret": "a"b\c",
+            "transport": "rdma"}},
+        {"_peer_node_id": 2, "net": {"allow-remote-read": false}}]}]"""
+    [hazard] = hazards.of_leaving(*resources.parse(state, show))
+    assert "depends on this node for the quorum" in hazard
+    assert not hazards.of_leaving(*resources.parse(state, show.replace("false", "true")))
 
 
 TRANSPORT = """v: 0

@@ -23,16 +23,18 @@ def test_the_device_is_removed_under_writes_and_comes_back(lab):
 
 
 @pytest.mark.full
-def test_listeners_of_two_resources_and_two_peers_return_with_the_device(lab):
+def test_listeners_that_two_peers_share_return_with_the_device(lab):
     cluster = lab.drbd(*[lab.options.transport] * 3)
     a = cluster.a
-    cluster.up(resources=2, megabytes=4, mute=a)
+    # With more than one resource, DRBD's own lock_all_resources makes lockdep give up.
+    resources = 1 if lab.kernel.has_kunit else 2
+    cluster.up(resources=resources, megabytes=4, mute=a)
     a.delete_device()
     a.wait_for("the loss", lambda: "Connected" not in cluster.states(a), 5)
     a.add_device()
     cluster.wait_connected(timeout=60)
     cluster.write()
-    assert a.run("rdma resource show cm_id").count("LISTEN") == 2
+    assert a.run("rdma resource show cm_id").count("LISTEN") == resources
 
 
 @pytest.mark.parametrize("missing", [pytest.param("address", marks=pytest.mark.full), "device"])

@@ -23,10 +23,10 @@ class Unaided(Drbd):
 
 
 @pytest.fixture
-def host(lab):
+def host(lab, request):
     lab.need_drbd()
     lab.record_host(standin=False)
-    with Host(LAB / "results/host") as host:
+    with Host(LAB / "results" / request.node.name) as host:
         subprocess.run(
             ["git", "clone", "-q", "--bare", REPO, host.root / "srv/rdma.git"], check=True
         )
@@ -39,7 +39,7 @@ def chosen(host):
 
 
 def check_replication(host):
-    with Rack(KERNEL, LAB / "results/installed", root=host.root) as rack:
+    with Rack(KERNEL, host.root.with_suffix(".guests"), root=host.root) as rack:
         cluster = Unaided(rack, Build(KERNEL, standin=False), ["rust", "rust"])
         cluster.configure()
         each(cluster.nodes, lambda node: node.run(f"drbdadm down r0; sleep 1; modprobe -r {NAME}"))
@@ -65,6 +65,8 @@ def test_a_clone_is_built_installed_and_uninstalled(host, tmp_path):
     assert chosen(host).startswith("rust-")
     check_replication(host)
 
+    # DKMS must go on installing the C transport while ours is there.
+    host.install(host.pack_drbd(tmp_path, 2))
     host.run("cd rdma; make uninstall")
     assert chosen(host) == theirs
     assert not host.run("find /usr /etc -name '*drbd-rdma*' -o -name '*drbd-transport-rdma*'")
@@ -76,28 +78,24 @@ def test_the_package_follows_the_kernel_and_drbd(host, tmp_path):
     assert warning in output
     assert "is DRBD 8.4." in output
 
-    # DKMS has signed DRBD with this key.
-    host.run(
-        """mkdir /var/lib/dkms; cd /var/lib/dkms
-        openssl req -x509 -noenc -subj /CN=Site -keyout mok.key -outform DER -out mok.pub"""
-    )
     output = host.install(host.pack_drbd(tmp_path), *DEBS.glob("linux-source-*.deb"))
     assert "installed /lib/modules/" in output, output
-    assert host.run(f"modinfo -k {host.release} -F signer {NAME}") == "Site"
+    assert host.run(f"modinfo -k {host.release} -F signer {NAME}") == "DKMS module signing key"
     check_replication(host)
 
     assert "building" not in host.install(*DEBS.glob("linux-headers-*-amd64_*.deb"))
-    assert warning in host.install(host.pack_drbd(tmp_path, sources=False, mark=b"1"))
-    assert not chosen(host).startswith("rust-")
-    host.install(host.pack_drbd(tmp_path, mark=b"2"))
+    assert warning in host.install(host.pack_drbd(tmp_path, 2, sources=False))
+    assert chosen(host).startswith("9.")
+    host.install(host.pack_drbd(tmp_path, 3))
     assert chosen(host).startswith("rust-")
+
+    assert "installed /lib/modules/" in host.run("dpkg-reconfigure drbd-transport-rdma")
 
     host.run(f"dpkg --remove linux-modules-{host.release}")
     assert not host.run("find /usr/lib/modules -name drbd-rdma-rust")
     host.install(*DEBS.glob("linux-modules-*.deb"))
     assert chosen(host).startswith("rust-")
-    assert "installed /lib/modules/" in host.run("dpkg-reconfigure drbd-transport-rdma")
 
     host.run("apt purge --yes drbd-transport-rdma")
-    assert not chosen(host).startswith("rust-")
+    assert chosen(host).startswith("9.")
     assert not host.run("find /usr /etc /var -name '*drbd-rdma*' -o -name 'drbd-transport-rdma'")
