@@ -2,7 +2,10 @@
 
 //! A lane: the queue pair that a path contributes to a session.
 
-use super::outbox::Outgoing;
+use super::outbox::{
+    Outgoing,
+    Tail, //
+};
 use crate::{
     cause::Cause,
     connector::Mailbox,
@@ -132,9 +135,11 @@ impl Lane {
         signal: bool,
     ) -> Result {
         let tail = body.tail.bytes().get(..body.packer.tail()).ok_or(EINVAL)?;
-        let (shared, copied) = match tail.len() + credits.len() {
-            0..=MAX_BYTES => (None, tail),
-            _ => (Some(body.tail.share(0..tail.len())?), &[][..]),
+        let (shared, copied) = match &body.tail {
+            Tail::Data(page) if tail.len() + credits.len() > MAX_BYTES => {
+                (Some(page.share(0..tail.len())?), &[][..])
+            }
+            _ => (None, tail),
         };
         let message = Message::Send {
             immediate: kind.encode(),

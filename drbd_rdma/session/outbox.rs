@@ -12,7 +12,8 @@ use proto::{
     Packer,
     Plan,
     Stream,
-    BLOCK, //
+    BLOCK,
+    SMALL, //
 };
 use support::{
     collect,
@@ -22,10 +23,40 @@ use support::{
     Page, //
 };
 
+/// The bytes of a message that are not in blocks.
+pub(super) enum Tail {
+    /// This can be too long for a lane to copy, so it is in a page that a device can be given.
+    Data(Page),
+    Control(KVec<u8>),
+}
+
+impl Tail {
+    fn new(stream: Stream) -> Result<Self> {
+        Ok(match stream {
+            Stream::Data => Self::Data(Page::new()?),
+            Stream::Control => Self::Control(KVec::from_elem(0, SMALL, gfp()?)?),
+        })
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Data(page) => page.bytes(),
+            Self::Control(bytes) => bytes,
+        }
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Data(page) => page.bytes_mut(),
+            Self::Control(bytes) => bytes,
+        }
+    }
+}
+
 pub(super) struct Outgoing {
     pub(super) packer: Packer,
     pub(super) blocks: KVec<Fragment>,
-    pub(super) tail: Page,
+    pub(super) tail: Tail,
     /// The spare pages behind those blocks that had to be copied.
     copies: KVec<Page>,
 }
@@ -54,7 +85,7 @@ impl Outbox {
             let message = Outgoing {
                 packer: empty.clone(),
                 blocks: KVec::with_capacity(blocks, gfp()?)?,
-                tail: Page::new()?,
+                tail: Tail::new(stream)?,
                 copies: KVec::with_capacity(blocks, gfp()?)?,
             };
             Ok(KBox::new(message, gfp()?)?)

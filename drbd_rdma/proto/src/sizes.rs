@@ -87,7 +87,7 @@ impl Plan {
     /// The pages to keep for block data that must be copied: enough for a message, and at most
     /// what the log can hold.
     pub fn spare_pages(&self) -> usize {
-        (self.log.data * self.framing.blocks() / 4).max(2 * MAX_BLOCKS)
+        (self.log.data * self.framing.blocks() / 5).max(2 * MAX_BLOCKS)
     }
 
     /// The most sends in a row of which only the last asks for a completion.

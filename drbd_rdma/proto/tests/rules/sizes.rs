@@ -100,7 +100,7 @@ fn the_defaults_depend_on_the_peer() {
     assert_eq!(plan(defaults(true), Some(defaults(false))), plain);
     assert_eq!(plan(defaults(true), Some(defaults(true))), large);
     assert_eq!((plain.buffers(), plain.spare_pages()), (321, 32));
-    assert_eq!((large.buffers(), large.spare_pages()), (37, 88));
+    assert_eq!((large.buffers(), large.spare_pages()), (37, 70));
 }
 
 #[test]
