@@ -91,7 +91,7 @@ def run(options: argparse.Namespace, jobs: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", default="", help="run the jobs whose names match this")
     parser.add_argument("--profile", action="store_true")
     parser.add_argument("--hosts", nargs=2, help="ssh destinations, of which the first will write")

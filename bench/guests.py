@@ -78,7 +78,8 @@ def measure(rack: Rack, turn: Turn, jobs: list[str]) -> Iterator[Sample]:
 def bare_link(rack: Rack, turn: Turn) -> Sample:
     """RDMA writes of 1 MiB by perftest, with no DRBD and no disk."""
     a, b = rack.nodes(2)
-    perftest = f"ib_write_bw --rdma_cm -d rxe0 -F -s {1 << 20} -t 4 -n {MEGABYTES}"
+    # perftest spins, and would take a third of the only CPU from soft-RoCE's own threads.
+    perftest = f"chrt --idle 0 ib_write_bw --rdma_cm -d rxe0 -F -s {1 << 20} -t 4 -n {MEGABYTES}"
     each([a, b], lambda node: node.run("modprobe rdma_ucm"))
     server = b.start(perftest)
     b.wait_for("perftest", lambda: "LISTEN" in b.run("rdma resource show cm_id"))

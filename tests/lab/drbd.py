@@ -10,6 +10,7 @@ from typing import Any
 
 from . import LabError
 from .cluster import PORT, Cluster
+from .guest import Job
 from .node import Node, each, parse_fields
 
 DEVICE = "/dev/drbd0"
@@ -229,15 +230,20 @@ class Drbd(Cluster):
         result: dict[str, Any] = json.loads(output[output.index("{") :])["jobs"][0]
         return result
 
+    def start_fio(self, job: str, node: Node | None = None) -> Job:
+        """Runs until it is stopped: fio leaves at its next look for the trigger file."""
+        return (node or self.a).start(
+            f"{FIO} --filename={self._devices()} {job} --time_based --runtime=1d"
+            " --trigger-file=$STOP --aux-path=/tmp"
+        )
+
     def start_writing(
         self, job: str = "--rw=randwrite --bsrange=512-128k --iodepth=16", node: Node | None = None
     ) -> Callable[[], None]:
-        # fio leaves at its next look for the trigger file. On coming round to the start again, it
-        # would read a block that it is still writing, unless told not to.
-        running = (node or self.a).start(
-            f"{FIO} --filename={self._devices()} {job} {CHECKED} --verify_backlog=64"
-            " --refill_buffers --serialize_overlap=1 --time_based --runtime=1d"
-            " --trigger-file=$STOP --aux-path=/tmp"
+        # On coming round to the start again, fio would read a block that it is still writing,
+        # unless told not to.
+        running = self.start_fio(
+            f"{job} {CHECKED} --verify_backlog=64 --refill_buffers --serialize_overlap=1", node
         )
 
         def stop() -> None:
