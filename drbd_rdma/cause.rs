@@ -177,7 +177,9 @@ impl fmt::Display for Cause {
                 "small packets got through and large ones never did; check the MTU on both nodes and on every switch"
             }
             Self::Silent => "no acknowledgements, while another path works; check the link",
-            Self::Completion(status) => return write!(f, "the device reports \"{status}\"; check the link"),
+            Self::Completion(status) => {
+                return write!(f, "the device reports \"{status}\"; check the link, unless an address or a bond has just changed")
+            }
             Self::NoListener => {
                 "the peer has no RDMA listener on that port; is its resource down, on another port, or set to tcp?"
             }

@@ -99,10 +99,13 @@ def test_a_bond_failover_is_followed_without_waiting_for_a_timeout(lab, fail_ove
     cluster.wait_progress()
     cluster.links[0].cut = True
     each(cluster.nodes, lambda node: node.run("ip link set bond0 type bond active_slave eth1"))
-    cluster.a.expect_message("the bond has changed its active interface; reconnecting")
     stop()
     cluster.settle()
     cluster.write()
+    # The kernel sends an event only if the MAC address changes. Otherwise the queue pair fails.
+    # One node may hear of it from the other first.
+    if cluster.a.runs == "rust":
+        assert any("bond has " in line for node in cluster.nodes for line in node.complaints())
     assert not any("did not arrive in time" in node.log() for node in cluster.nodes)
 
 
