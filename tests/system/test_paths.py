@@ -107,7 +107,8 @@ def test_both_paths_are_cut_under_writes_and_one_comes_back(lab):
 @pytest.mark.parametrize("ours", [0, 1])
 def test_a_cut_path_to_a_c_peer_never_gives_it_a_message_twice(lab, ours):
     cluster = lab.drbd(*["c", "rust", "c"][1 - ours : 3 - ours])
-    cluster.up(links=2)
+    # Pings may pass on the other path, and with this DRBD would wait for a write for ever.
+    cluster.up(links=2, net={"ko-count": 0})
     stop = cluster.start_writing()
     cluster.wait_progress()
     cluster.links[0].cut = True

@@ -378,7 +378,8 @@ impl<const N: usize> Flow<N> {
 
     /// Lets one tick pass. A lane may be stuck for `patience` ticks, and a gap last `gap_patience`.
     ///
-    /// If every lane is stuck, none is given up: it is for DRBD's own timeouts to judge a stall.
+    /// If every lane is stuck, it is for DRBD's own timeouts to judge the stall. Those are shorter
+    /// than `gap_patience`, which is what a lane gets if giving it up would end the session.
     pub fn tick(&mut self, patience: u32, gap_patience: u32) -> Option<Trouble> {
         self.confirm();
         for lane in self.lanes.iter_mut().flatten() {
@@ -397,13 +398,17 @@ impl<const N: usize> Flow<N> {
                 return Some(Trouble::Gap);
             }
         }
-        if !self.plan.failover || self.lanes() < 2 {
+        if self.lanes() < 2 {
             return None;
+        }
+        let (worst, stuck) = (self.active().map(|(index, lane)| (index, lane.stuck)))
+            .max_by_key(|&(_, stuck)| stuck)?;
+        if !self.plan.failover {
+            // The peer has a gap and waits for ever, while DRBD's pings pass on the other lane.
+            return (stuck > gap_patience).then_some(Trouble::Silent(worst));
         }
 
         // Idle lanes are probed now and then, and on every tick while another is in doubt.
-        let (worst, stuck) = (self.active().map(|(index, lane)| (index, lane.stuck)))
-            .max_by_key(|&(_, stuck)| stuck)?;
         for lane in self.lanes.iter_mut().flatten() {
             lane.probe_due |= lane.queued == 0 && (stuck > 1 || lane.quiet >= patience);
         }

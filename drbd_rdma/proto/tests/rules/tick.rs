@@ -44,8 +44,19 @@ fn a_probe_finds_an_idle_lane_that_is_silent() {
 }
 
 #[test]
-fn no_lane_is_given_up_if_all_work_or_none_does_or_the_peer_is_c() {
-    for (plan, working) in [(OURS, &[0, 1][..]), (OURS, &[]), (TOWARDS_C, &[1])] {
+fn a_stuck_lane_to_the_c_transport_gets_as_long_as_a_gap() {
+    let mut flow = open(TOWARDS_C, 2);
+    push(&mut flow, Data, 1);
+    post(&mut flow, 0);
+    assert_eq!(
+        watch(&mut flow, &[1]),
+        Some((GAP_PATIENCE + 1, Trouble::Silent(0)))
+    );
+}
+
+#[test]
+fn no_lane_is_given_up_if_all_work_or_none_does() {
+    for (plan, working) in [(OURS, &[0, 1][..]), (OURS, &[]), (TOWARDS_C, &[0, 1])] {
         let mut flow = open(plan, 2);
         push(&mut flow, Data, 1);
         assert_eq!(watch(&mut flow, working), None);
