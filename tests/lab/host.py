@@ -26,6 +26,11 @@ STRIP=(no no)
 """
 
 
+def _products(folder: str, names: list[str]) -> list[str]:
+    """What DRBD's build has added to its sources: folders, and links into them."""
+    return [name for name in names if name.startswith("build-") or Path(folder, name).is_symlink()]
+
+
 class Host:
     """It has Debian's stock kernel and its headers. Use it as a context manager."""
 
@@ -40,6 +45,8 @@ class Host:
             f'#!/bin/sh\n[ "$*" = -r ] && echo {self.release} || /usr/bin/uname "$@"\n'
         )
         uname.chmod(0o755)
+        # There is no other user in the namespace.
+        (root / "etc/apt/apt.conf.d/lab").write_text('APT::Sandbox::User "root";\n')
         (root / "var/lib/man-db/auto-update").unlink(missing_ok=True)
         self.install(*DEBS.glob("linux-*+deb*.deb"))
 
@@ -80,8 +87,7 @@ class Host:
             mark = f"--add-symbol=revision={revision},local"
             subprocess.run(["objcopy", "-g", mark, built / name, home / "built" / name], check=True)
         if sources:
-            products = shutil.ignore_patterns("build-*", "compat.*h", "drbd-kernel-compat")
-            shutil.copytree(built.parent, home / "src/drbd", ignore=products)
+            shutil.copytree(built.parent, home / "src/drbd", ignore=_products)
         (home / "dkms.conf").write_text(DKMS_CONF.format(version=version, name=NAME))
         (tree / "DEBIAN/control").write_text(
             f"Package: drbd-of-the-lab\nVersion: {version}\nArchitecture: all\n"
