@@ -48,7 +48,7 @@ def check_kernel(kernel: str) -> Iterator[Finding]:
 
 def check_modules() -> Iterator[Finding]:
     running = modules.running_kernel()
-    present = [order.parent.name for order in modules.KERNELS.glob("*/modules.order")]
+    present = [own.parent.name for own in modules.KERNELS.glob("*/kernel")]
     for kernel in dict.fromkeys([running, max([running, *present], key=_numbers)]):
         yield from check_kernel(kernel)
     loaded, module = modules.loaded_kind(), modules.next_to_load(running)

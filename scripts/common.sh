@@ -21,6 +21,13 @@ has() {
 	command -v "$1" >/dev/null
 }
 
+# Usage: has_kernel RELEASE
+#
+# Its own modules tell. The rest of /lib/modules/<release> may only belong to its headers.
+has_kernel() {
+	[ -d "/lib/modules/$1/kernel" ]
+}
+
 # Usage: release_of MODULE_FILE
 release_of() {
 	modinfo -F vermagic "$1" | cut -d' ' -f1
