@@ -10,8 +10,11 @@
 
 #include <linux/tracepoint.h>
 
-/* Each argument is a Rust fmt::Arguments, so nothing is formatted unless the event is on. */
-#define text_field(name) __dynamic_array(char, name, snprintf(NULL, 0, "%pA", name) + 1)
+/*
+ * Each argument is a Rust fmt::Arguments, so nothing is formatted unless the event is on. A long
+ * text is cut, because a record has only 16 bits for its length.
+ */
+#define text_field(name) __dynamic_array(char, name, min(snprintf(NULL, 0, "%pA", name) + 1, 512))
 #define assign_text(name) snprintf(__get_str(name), __get_dynamic_array_len(name), "%pA", name)
 
 DECLARE_EVENT_CLASS(drbd_rdma_path,
