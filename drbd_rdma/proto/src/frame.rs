@@ -68,7 +68,8 @@ impl Framing {
     }
 }
 
-/// Fills one message. The caller keeps the blocks, and the buffer of [`BLOCK`] bytes for the tail.
+/// Fills one message. The caller keeps the blocks, and the tail's buffer: [`BLOCK`] bytes for data,
+/// and [`SMALL`] for control.
 #[derive(Clone, Debug)]
 pub struct Packer {
     framing: Framing,
