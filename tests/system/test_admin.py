@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import socketserver
 import subprocess
 import threading
@@ -67,6 +68,24 @@ def test_a_busy_file_system_goes_from_c_to_ours_and_back(lab):
     assert "I/O error" not in a.log()
     assert cluster.digests(a) == cluster.digests(b)
     b.run("e2fsck -fn /dev/ram0")
+
+
+def test_switch_asks_at_a_terminal(lab):
+    cluster = installed(lab, "c", "rust")
+    a = cluster.a
+    a.run("mkdir /dev/pts; mount -t devpts pts /dev/pts")
+    answer = "echo {} | script -qec 'drbd-rdma switch rust' /dev/null".format
+
+    (problem,) = re.findall("PROBLEM.*", failure(a, "drbd-rdma doctor"))
+    assert "C transport is still loaded" in problem
+    assert re.search(r"(?s)The plan:.*Go ahead\?.*nothing was changed", failure(a, answer("")))
+    assert (loaded(a), cluster.connects(a)) == ("c", 1)
+
+    assert "now uses the Rust transport" in a.run(answer("y"), timeout=90)
+    a.runs = loaded(a)
+    assert a.runs == "rust"
+    a.run("drbdadm wait-sync all")
+    assert "PROBLEM" not in a.run("drbd-rdma doctor")
 
 
 def test_switch_refuses_while_a_node_depends_on_its_peer(lab):
