@@ -11,7 +11,10 @@ mod tests {
         cause::Cause,
         testing::rig::*, //
     };
-    use core::net::SocketAddr;
+    use core::{
+        net::SocketAddr,
+        time::Duration, //
+    };
     use rdma::Census;
     use support::fault::{
         self,
@@ -86,7 +89,7 @@ mod tests {
     #[test]
     fn connects_after_the_device_has_come_back() -> Outcome {
         Rig::run(|rig| {
-            let node = Node::start(&rig.services, NEAR, NOBODY)?;
+            let node = Node::with_pause(&rig.services, NEAR, NOBODY, Duration::from_millis(250))?;
             eventually!(node.attempts() > 0);
             sh(Rig::DELETE_DEVICES)?;
             Rig::wait_until_devices_are_gone()?;

@@ -189,7 +189,9 @@ impl Rig {
     pub(super) const ADD_DEVICES: &str =
         "rdma link add near type rxe netdev near; rdma link add far type rxe netdev far";
     /// In the background, so that a removal which hangs fails the case and not the whole suite.
-    pub(super) const DELETE_DEVICES: &str = "(rdma link delete near; rdma link delete far) &";
+    /// It holds the lock until it has finished.
+    pub(super) const DELETE_DEVICES: &str =
+        "exec 9>/run/deleting; flock 9; (rdma link delete near; rdma link delete far) &";
 
     pub(super) fn make_devices() -> Outcome {
         sh("sh /src/tests/kunit/network.sh up")?;
@@ -229,9 +231,14 @@ impl Rig {
         self.runtime = None;
     }
 
+    /// The RDMA core needs seconds of an emulated CPU for a device's 3000 files in sysfs. So this
+    /// sleeps on the lock rather than poll, and its limit is only there to catch a hang.
     pub(super) fn wait_until_devices_are_gone() -> Outcome {
-        let gone = "cd /sys/class/infiniband; [ ! -e near ] && [ ! -e far ]";
-        eventually!(shell::run(format_args!("{gone}")).is_ok());
+        let devices_are_gone = shell::run(format_args!(
+            "cd /sys/class/infiniband; flock -w {} /run/deleting test ! -e near -a ! -e far",
+            3 * LIMIT.as_secs()
+        ));
+        check!(devices_are_gone.is_ok());
         Ok(())
     }
 
@@ -311,6 +318,16 @@ pub(super) struct Node {
 impl Node {
     /// Starts with the smallest buffers, and almost no pause between attempts.
     pub(super) fn start(services: &Services, local: SocketAddr, peer: SocketAddr) -> Result<Self> {
+        Self::with_pause(services, local, peer, Duration::from_millis(8))
+    }
+
+    /// A pause leaves the CPU to a command that has to finish while attempts are failing.
+    pub(super) fn with_pause(
+        services: &Services,
+        local: SocketAddr,
+        peer: SocketAddr,
+        connect_interval: Duration,
+    ) -> Result<Self> {
         let settings = drbd::Settings {
             resource: Name::new(b"kunit"),
             peer: Name::new(b"peer"),
@@ -321,7 +338,7 @@ impl Node {
             timeout: Duration::from_secs(1),
             ping_interval: Duration::from_secs(1),
             ping_timeout: Duration::from_millis(500) * SLOWNESS,
-            connect_interval: Duration::from_millis(8),
+            connect_interval,
             tls: false,
         };
         let node = Self {
