@@ -20,7 +20,6 @@ def cases():
 
 
 CASES = list(cases())
-SUITE_SECONDS = 150
 FAILURE = re.compile(r"rdma: (waited in vain|unexpected |\S+: failed: )| not ok ")
 VERDICT = re.compile(r"(?m)^(?:\[.*\])? +(ok|not ok) \d+ (\w+)(.*)$")
 
@@ -28,10 +27,12 @@ VERDICT = re.compile(r"(?m)^(?:\[.*\])? +(ok|not ok) \d+ (\w+)(.*)$")
 def run_suite(node, suite):
     """Returns the names of the cases that have passed. It stops at the first sign of trouble."""
     names = [name for owner, name in CASES if owner == suite]
+    # This only catches a hang. The sweeps connect some 550 times, each with its own limit.
+    seconds = 400 if suite == "injection" else 150
     # Whoever starts a suite sleeps through each case, and would be reported as a hung task.
     limit = "/proc/sys/kernel/hung_task_timeout_secs"
     job = node.start(
-        f"""usual=$(cat {limit}); echo {SUITE_SECONDS * node.kernel.slowness} >{limit}
+        f"""usual=$(cat {limit}); echo {seconds * node.kernel.slowness} >{limit}
         echo >/sys/kernel/debug/kunit/{suite}/run; echo $usual >{limit}"""
     )
 
@@ -43,7 +44,7 @@ def run_suite(node, suite):
             raise LabError(f"KUnit case {suite}.{culprit}: {line.partition('] ')[2]}")
         return done
 
-    node.wait_for(f"the suite {suite}", over, timeout=SUITE_SECONDS, pause=0.25)
+    node.wait_for(f"the suite {suite}", over, timeout=seconds, pause=0.25)
     results = node.run(f"cat /sys/kernel/debug/kunit/{suite}/results")
     return {
         name for verdict, name, note in VERDICT.findall(results) if verdict == "ok" and not note
