@@ -151,6 +151,9 @@ pub(crate) struct Session {
     poller: Waker,
     gauges: Gauges,
     alarm: Alarm,
+    /// DRBD has set the data stream's timeout, as it does under that stream's mutex, between
+    /// emptying its send buffers and its handshake.
+    in_use: Atomic<bool>,
     receive_timeout: Span,
     send_timeout: Span,
     #[pin]
@@ -205,6 +208,7 @@ impl Session {
                 capacity: Atomic::new(0),
             },
             alarm: Alarm::new(),
+            in_use: Atomic::new(false),
             receive_timeout: Span::new(None),
             send_timeout: Span::new(Some(settings.timeout)),
             reader <- new_mutex!(reader, "drbd_rdma::reader"),
@@ -414,7 +418,10 @@ impl Session {
     /// This does not sleep.
     pub(crate) fn set_timeout(&self, stream: Stream, timeout: Option<Duration>) {
         match stream {
-            Stream::Data => self.receive_timeout.set(timeout),
+            Stream::Data => {
+                self.receive_timeout.set(timeout);
+                self.in_use.store(true, Relaxed);
+            }
             Stream::Control => {
                 self.alarm.set(timeout);
                 self.poller.wake();

@@ -15,6 +15,7 @@ use drbd::{
 use kernel::{
     prelude::*,
     sync::{
+        atomic::Relaxed,
         CondVarTimeoutResult,
         MutexGuard, //
     }, //
@@ -30,6 +31,11 @@ impl Session {
         payload: &mut Payload<'_>,
         sender: &Sending<'_>,
     ) -> Result {
+        // DRBD's sender goes on offering what the last connection could not take. That must neither
+        // reach the peer, nor end this session.
+        if !self.in_use.load(Relaxed) {
+            return Err(ENOTCONN);
+        }
         let mut state = self.state.lock();
         let mut result = self.write(&mut state, stream, payload, sender);
         if result.is_ok() && payload.remaining() > 0 {

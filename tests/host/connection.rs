@@ -274,6 +274,7 @@ impl Connection {
             let _paths = self.paths.lock();
             self.transport.prepare_connect()
         };
+        self.transport.flush_leftovers(&mut self.data.lock());
         let connected = prepared.and_then(|()| self.transport.connect());
         let paths = self.paths.lock();
         self.transport.finish_connect();
@@ -281,6 +282,7 @@ impl Connection {
         let resolver =
             connected.inspect_err(|&error| self.state.lock().wanted &= error == EAGAIN)?;
 
+        self.transport.flush_leftovers(&mut self.data.lock());
         self.transport
             .set_timeout(DATA, Some(4 * self.ping_timeout));
         self.transport

@@ -234,6 +234,13 @@ impl Transport {
         self.sent(result)
     }
 
+    /// Offers bytes of the last connection, without asking whether the stream is fine.
+    pub(crate) fn flush_leftovers(&self, buffer: &mut Pages) {
+        if call!(self.send_page(self.raw(), DATA, buffer.as_ptr(), 0, 40, 0)) == 0 {
+            breach("a new connection has taken bytes of the last one");
+        }
+    }
+
     pub(crate) fn send_bio(&self, vectors: &mut [bindings::bio_vec], flags: c_uint) -> Result {
         let mut bio = bindings::bio {
             bi_io_vec: vectors.as_mut_ptr(),
