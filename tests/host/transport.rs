@@ -236,7 +236,8 @@ impl Transport {
 
     /// Offers bytes of the last connection, without asking whether the stream is fine.
     pub(crate) fn flush_leftovers(&self, buffer: &mut Pages) {
-        if call!(self.send_page(self.raw(), DATA, buffer.as_ptr(), 0, 40, 0)) == 0 {
+        let result = call!(self.send_page(self.raw(), DATA, buffer.as_ptr(), 0, 40, 0));
+        if self.sent(result).is_ok() {
             breach("a new connection has taken bytes of the last one");
         }
     }
