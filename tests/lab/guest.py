@@ -60,7 +60,7 @@ class Guest:
         self._shell, theirs = socket.socketpair()
         boot = (
             f"console=ttyS0 loglevel=5 acpi=noirq panic=-1 oops=panic net.ifnames=0 hostname={name}"
-            f" log_buf_len=4M kunit.autorun=0 kunit.timeout=3000 mitigations=off"
+            f" log_buf_len=4M kunit.autorun=0 mitigations=off"
             f" tsc_early_khz={tsc_khz()} LAB_KERNEL={kernel.name} {kernel.boot_options}"
         )
         argv = [

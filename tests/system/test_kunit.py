@@ -29,11 +29,14 @@ def run_suite(node, suite):
     names = [name for owner, name in CASES if owner == suite]
     # This only catches a hang. The sweeps connect some 550 times, each with its own limit.
     seconds = 400 if suite == "injection" else 150
-    # Whoever starts a suite sleeps through each case, and would be reported as a hung task.
-    limit = "/proc/sys/kernel/hung_task_timeout_secs"
+    # The guest must not give up sooner. KUnit has a limit for each case, and whoever starts a suite
+    # sleeps through each, and would be reported as a hung task.
+    limit = seconds * node.kernel.slowness
+    hung = "/proc/sys/kernel/hung_task_timeout_secs"
+    node.run(f"echo {limit} >/sys/module/kunit/parameters/timeout")
     job = node.start(
-        f"""usual=$(cat {limit}); echo {seconds * node.kernel.slowness} >{limit}
-        echo >/sys/kernel/debug/kunit/{suite}/run; echo $usual >{limit}"""
+        f"""usual=$(cat {hung}); echo {limit} >{hung}
+        echo >/sys/kernel/debug/kunit/{suite}/run; echo $usual >{hung}"""
     )
 
     def over():
