@@ -233,7 +233,7 @@ impl drbd::Transport for Rdma {
     }
 
     fn is_connected(&self) -> bool {
-        self.peek(Session::is_connected) == Some(true)
+        self.peek(Session::takes_sends) == Some(true)
     }
 
     fn stats(&self) -> Stats {

@@ -24,6 +24,11 @@ use proto::Stream;
 use support::time;
 
 impl Session {
+    /// Whether a send could succeed. This does not sleep.
+    pub(crate) fn takes_sends(&self) -> bool {
+        self.in_use.load(Relaxed) && self.is_connected()
+    }
+
     /// Queues all of `payload`. Half a packet cannot be taken back, so a failure ends the session.
     pub(crate) fn send(
         &self,

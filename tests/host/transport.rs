@@ -234,8 +234,11 @@ impl Transport {
         self.sent(result)
     }
 
-    /// Offers bytes of the last connection, without asking whether the stream is fine.
+    /// Offers bytes of the last connection, although the stream is not fine yet.
     pub(crate) fn flush_leftovers(&self, buffer: &mut Pages) {
+        if self.is_ok(DATA) {
+            breach("a packet could get ahead of the handshake");
+        }
         let result = call!(self.send_page(self.raw(), DATA, buffer.as_ptr(), 0, 40, 0));
         if self.sent(result).is_ok() {
             breach("a new connection has taken bytes of the last one");
