@@ -63,6 +63,10 @@ class Guest:
             f" log_buf_len=4M kunit.autorun=0 mitigations=off"
             f" tsc_early_khz={tsc_khz()} LAB_KERNEL={kernel.name} {kernel.boot_options}"
         )
+        if cpus > 1:
+            # The clock's watchdog waits for another CPU with interrupts off. Early in the boot,
+            # that CPU can be in stop_machine(), and the deadline is in jiffies, which have stopped.
+            boot += " tsc=nowatchdog"
         argv = [
             *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"),
             *(("-accel", "kvm", "-cpu", "host") if has_kvm() else ("-accel", "tcg")),
