@@ -57,6 +57,7 @@ class Guest:
         self.kernel = kernel
         self.console = console
         self._jobs = 0
+        self._killed = False
         self._shell, theirs = socket.socketpair()
         boot = (
             f"console=ttyS0 loglevel=5 acpi=noirq panic=-1 oops=panic net.ifnames=0 hostname={name}"
@@ -96,13 +97,15 @@ class Guest:
             end.close()
 
     def kill(self) -> None:
+        self._killed = True
         self._qemu.kill()
         self._qemu.wait()
         self._shell.close()
 
     @property
     def alive(self) -> bool:
-        return self._qemu.poll() is None
+        """Only `kill` changes this, so a guest that has crashed fails its next command."""
+        return not self._killed
 
     def attempt(self, command: str, timeout: float = 30) -> tuple[int, str]:
         """Runs a shell command, and returns its status and output.

@@ -247,7 +247,7 @@ class Rack:
         self.close()
 
     def nodes(self, count: int) -> list[Node]:
-        """The first `count` nodes. Those that are not running are booted."""
+        """The first `count` nodes. Those that are new, or have been killed, are booted."""
         dead = [i for i in range(count) if i not in self._nodes or not self._nodes[i].alive]
         for index in dead:
             ends = [pair[index] for pair in self._wires] or [

@@ -17,8 +17,6 @@ from lab.steps import say
 from .faults import WEIGHTS
 from .herd import Herd
 
-RESULTS = LAB / "results/soak"
-
 
 def note(herd: Herd, event: str) -> None:
     herd.tally[event] += 1
@@ -106,11 +104,12 @@ def main() -> None:
     parser.add_argument("--parameters", default="", help="module parameters for our transport")
     options = parser.parse_args()
     say(f"soak: SEED={options.seed} replays this schedule")
+    logs = LAB / "results" / f"soak-{options.kernel}"
     try:
-        with Rack(KERNELS[options.kernel], RESULTS, options.cpus) as rack:
+        with Rack(KERNELS[options.kernel], logs, options.cpus) as rack:
             soak(rack, options)
     except LabError as error:
-        sys.exit(f"{error}\nsoak: FAILED with SEED={options.seed}; the logs are in {RESULTS}")
+        sys.exit(f"{error}\nsoak: FAILED with SEED={options.seed}; the logs are in {logs}")
 
 
 main()

@@ -31,12 +31,12 @@ class Herd(Drbd):
 
     def reset(self, node: Node) -> None:
         """Stops a guest dead. Its RAM disks go with it."""
-        if node.runs == "rust":
+        if node.alive and node.runs == "rust":
             node.check_log()
         node.kill()
 
     def revive(self) -> None:
-        """Boots the nodes that are dead, with our transport and empty disks."""
+        """Boots the nodes that have been killed, with our transport and empty disks."""
         dead = [node.index for node in self.nodes if not node.alive]
         self.nodes = self.rack.nodes(len(self.nodes))
         for node in (self.nodes[index] for index in dead):
@@ -67,6 +67,8 @@ class Herd(Drbd):
                 self.adjust(node)
                 self.settle(30)
             except LabError:
+                if not all(other.alive for other in self.nodes if other is not node):
+                    raise
                 self.tally["resets of a C node that did not recover"] += 1
                 self.reset(node)
                 self.revive()
