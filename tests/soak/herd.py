@@ -9,6 +9,8 @@ from lab.guest import Job
 from lab.modules import Build
 from lab.node import Node, Rack, each
 
+from .stranded import is_stranded, rescue
+
 LEDGER = "python3 -BS /src/tests/soak/ledger.py"
 
 
@@ -60,21 +62,34 @@ class Herd(Drbd):
         return next((node for node in self.nodes if node.runs == "c"), None)
 
     def recover(self) -> None:
-        """Waits until all is as before. Our nodes get no help, but the C transport may need it."""
+        """Waits until all is as before. Our transport gets no help, but C's may need it."""
         self.revive()
         if node := self.c_node():
             try:
                 self.adjust(node)
-                self.settle(30)
+                self.settle_or_rescue(30)
             except LabError:
                 if not all(other.alive for other in self.nodes if other is not node):
                     raise
                 self.tally["resets of a C node that did not recover"] += 1
                 self.reset(node)
                 self.revive()
-        self.settle(180)
+        self.settle_or_rescue(180)
         if not self.c_node():
             self.wait_paths(2, 60)
+
+    def settle_or_rescue(self, timeout: float) -> None:
+        """Helps only a node that DRBD has stranded, and only if every connection is up."""
+        try:
+            self.settle(timeout)
+        except LabError:
+            stranded = [node for node in self.nodes if is_stranded(self, node)]
+            if not (stranded and all(map(self.is_connected, self.nodes))):
+                raise
+            for node in stranded:
+                self.tally["nodes stranded by DRBD's handshake, and reconnected"] += 1
+                rescue(self, node)
+            self.settle(180)
 
     def start_ledger(self, seed: str, seconds: int) -> Job:
         self.a.run("rm -f /tmp/ledger")

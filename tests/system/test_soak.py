@@ -3,10 +3,12 @@
 
 import pytest
 
+from lab import LabError
 from lab.guest import Hung
 from lab.kernels import KERNELS
 from lab.node import Rack
 from soak.herd import Herd
+from soak.stranded import is_stranded, rescue
 
 
 @pytest.mark.full
@@ -28,3 +30,60 @@ def test_soak_revives_a_node_that_it_has_reset_but_fails_on_a_crash(lab, racks, 
         herd.revive()
         with pytest.raises(Hung, match=victim.name):
             herd.secondary(1).check_log()
+
+
+def strand(drbd):
+    """Two secondaries reconnect with bits set, while only one of them has lost the primary."""
+    primary, cut_off, victim = drbd.nodes
+    primary.run("dd if=/dev/zero of=/dev/drbd0 bs=4k count=1 oflag=direct")
+    drbd.settle()
+    # A verify sets the bits, for a block that differs only while it runs.
+    victim.run("dd if=/dev/urandom of=/dev/ram0 bs=4k count=1 oflag=direct")
+    victim.run(f"drbdadm verify r0:{cut_off.name}/0")
+    victim.wait_for("the verify", lambda: "Online verify found" in victim.log(), 60)
+    drbd.settle()
+    victim.run("dd if=/dev/zero of=/dev/ram0 bs=4k count=1 oflag=direct")
+    assert not any(is_stranded(drbd, node) for node in drbd.nodes)
+
+    # In the other order, it would learn through the victim that the primary lives, and be Outdated.
+    for peer in (victim, primary):
+        cut_off.run(f"drbdadm disconnect --force r0:{peer.name}")
+    cut_off.run(f"drbdadm connect r0:{victim.name}")
+    victim.wait_for("the handshake", lambda: is_stranded(drbd, victim), 20)
+    cut_off.run(f"drbdadm connect r0:{primary.name}")
+    drbd.wait_connected()
+    return victim
+
+
+@pytest.mark.full
+@pytest.mark.stock
+def test_drbd_strands_a_secondary_over_tcp_too(lab):
+    drbd = lab.drbd("tcp", "tcp", "tcp")
+    drbd.up()
+    victim = strand(drbd)
+    with pytest.raises(LabError, match="equal disks"):
+        drbd.settle(15)
+    assert [node for node in drbd.nodes if is_stranded(drbd, node)] == [victim]
+    rescue(drbd, victim)
+    drbd.settle()
+
+
+@pytest.mark.full
+@pytest.mark.stock
+def test_soak_rescues_a_stranded_node_and_no_other(lab, racks, tmp_path):
+    lab.need_drbd()
+    lab.record_host(standin=False)
+    racks.retire()
+    with Rack(KERNELS["stock"], tmp_path) as rack:
+        herd = Herd(rack, "")
+        herd.b.run("drbdadm pause-sync r0; drbdadm invalidate r0")
+        with pytest.raises(LabError, match="equal disks"):
+            herd.settle_or_rescue(2)
+        herd.b.run("drbdadm resume-sync r0")
+        herd.settle_or_rescue(60)
+        assert not herd.tally
+
+        strand(herd)
+        herd.settle_or_rescue(10)
+        assert herd.tally == {"nodes stranded by DRBD's handshake, and reconnected": 1}
+        herd.check_clean()
