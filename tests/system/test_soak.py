@@ -11,25 +11,29 @@ from soak.herd import Herd
 from soak.stranded import is_stranded, rescue
 
 
-@pytest.mark.full
-@pytest.mark.stock
-def test_soak_revives_a_node_that_it_has_reset_but_fails_on_a_crash(lab, racks, tmp_path):
+@pytest.fixture
+def herd(lab, racks, tmp_path):
     lab.need_drbd()
     lab.record_host(standin=False)
     racks.retire()
     with Rack(KERNELS["stock"], tmp_path) as rack:
-        herd = Herd(rack, "")
-        for _ in range(2):
-            herd.reset(herd.secondary(0))
-        herd.revive()
-        herd.secondary(0).check_log()
+        yield Herd(rack, "")
 
-        victim = herd.secondary(1)
-        victim.run("(sleep 1; echo c >/proc/sysrq-trigger) >&- 2>&- &")
-        victim._qemu.wait(30)
-        herd.revive()
-        with pytest.raises(Hung, match=victim.name):
-            herd.secondary(1).check_log()
+
+@pytest.mark.full
+@pytest.mark.stock
+def test_soak_revives_a_node_that_it_has_reset_but_fails_on_a_crash(herd):
+    for _ in range(2):
+        herd.reset(herd.secondary(0))
+    herd.revive()
+    herd.secondary(0).check_log()
+
+    victim = herd.secondary(1)
+    victim.run("(sleep 1; echo c >/proc/sysrq-trigger) >&- 2>&- &")
+    victim._qemu.wait(30)
+    herd.revive()
+    with pytest.raises(Hung, match=victim.name):
+        herd.secondary(1).check_log()
 
 
 def strand(drbd):
@@ -70,20 +74,15 @@ def test_drbd_strands_a_secondary_over_tcp_too(lab):
 
 @pytest.mark.full
 @pytest.mark.stock
-def test_soak_rescues_a_stranded_node_and_no_other(lab, racks, tmp_path):
-    lab.need_drbd()
-    lab.record_host(standin=False)
-    racks.retire()
-    with Rack(KERNELS["stock"], tmp_path) as rack:
-        herd = Herd(rack, "")
-        herd.b.run("drbdadm pause-sync r0; drbdadm invalidate r0")
-        with pytest.raises(LabError, match="equal disks"):
-            herd.settle_or_rescue(2)
-        herd.b.run("drbdadm resume-sync r0")
-        herd.settle_or_rescue(60)
-        assert not herd.tally
+def test_soak_rescues_a_stranded_node_and_no_other(herd):
+    herd.b.run("drbdadm pause-sync r0; drbdadm invalidate r0")
+    with pytest.raises(LabError, match="equal disks"):
+        herd.settle_or_rescue(2)
+    herd.b.run("drbdadm resume-sync r0")
+    herd.settle_or_rescue(60)
+    assert not herd.tally
 
-        strand(herd)
-        herd.settle_or_rescue(10)
-        assert herd.tally == {"nodes stranded by DRBD's handshake, and reconnected": 1}
-        herd.check_clean()
+    strand(herd)
+    herd.settle_or_rescue(10)
+    assert herd.tally == {"nodes stranded by DRBD's handshake, and reconnected": 1}
+    herd.check_clean()
