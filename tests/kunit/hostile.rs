@@ -152,8 +152,10 @@ mod tests {
                 let (listener, handled) = (rig.listen(FAR)?, lock.clone());
                 on_events(rig, rig.call(FAR, &[])?, move |id| {
                     let mut count = handled.lock();
-                    *count += u32::from(id.status().is_err());
-                    id.status().is_ok().then_some(id)
+                    // Look only once: the rejection can arrive at any moment.
+                    let alive = id.status().is_ok();
+                    *count += u32::from(!alive);
+                    alive.then_some(id)
                 })?;
                 let guard = lock.lock();
                 listener.close();
