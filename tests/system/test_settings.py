@@ -96,16 +96,18 @@ def test_nodes_with_different_mtus_agree_on_the_smaller(lab):
     a, b = cluster.nodes
     b.run("ip link set eth0 mtu 1500")
     cluster.links[0].largest_frame = 1514
-    cluster.configure()
-    cluster.connect(b)
-    b.wait_for_message("no RDMA listener")
-    cluster.connect(a)
+    # A request with the smaller MTU is simply accepted, so it must not come first.
+    cluster.configure(mute=b)
+    each(cluster.nodes, cluster.connect)
+    b.wait_for_message("the peer's RDMA MTU is 4096 and ours 1024")
+    a.wait_for_message("the peer's MTU is smaller than ours")
+    cluster.mute = None
+    cluster.adjust(b)
     cluster.wait_connected()
     cluster.promote()
     cluster.fio(MEGABYTES)
     assert [cluster.transport(node)[1][0]["mtu"] for node in cluster.nodes] == ["1024"] * 2
     assert cluster.connects(a) == 1
-    assert b.wait_for_message("the peer's RDMA MTU is 4096 and ours 1024")
 
 
 @pytest.mark.full
