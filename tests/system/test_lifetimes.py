@@ -2,6 +2,7 @@
 """Teardown at the worst moment. What these look for shows as an unclean end."""
 
 import math
+import re
 import time
 
 import pytest
@@ -172,6 +173,11 @@ def test_the_peer_disconnects_and_connects_rapidly_under_heavy_writes(lab):
     cluster.settle()
 
 
+def transactions(node, message):
+    """The numbers of the two-phase commits that DRBD has logged after `message`."""
+    return re.findall(rf"{message} (\d+)", node.log())
+
+
 @pytest.mark.parametrize("writing", [False, pytest.param(True, marks=pytest.mark.full)])
 def test_a_clean_disconnect_over_a_slow_link_logs_no_error(lab, writing):
     cluster = lab.drbd()
@@ -179,11 +185,17 @@ def test_a_clean_disconnect_over_a_slow_link_logs_no_error(lab, writing):
     cluster.links[0].delay = 0.03
     stop = cluster.start_writing() if writing else lambda: None
     for turn in range(lab.scale(2, 20)):
-        cluster.disconnect(cluster.nodes[turn % 2])
-        cluster.wait_state(cluster.nodes[1 - turn % 2], connected=False, timeout=2)
+        leaver, peer = cluster.nodes[turn % 2], cluster.nodes[1 - turn % 2]
+        cluster.disconnect(leaver)
+        cluster.wait_state(peer, connected=False, timeout=2)
+        # The commit is the last thing sent before the close.
+        last = transactions(leaver, "Committing cluster-wide state change")[-1]
+        assert last in transactions(peer, "Committing remote state change")
         for node in cluster.nodes:
             assert not node.complaints()
-            assert "Two-phase commit" not in node.run("dmesg --level=warn,err")
+            # DRBD expires its timer when the last connection goes, even in the midst of committing.
+            timed_out = transactions(node, "Two-phase commit")
+            assert set(timed_out) <= set(transactions(node, "Committing remote state change"))
         cluster.reconnect()
     stop()
     cluster.settle()
