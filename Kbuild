@@ -2,6 +2,7 @@
 #
 # DRBD_SOURCE  the folder of DRBD 9 that holds drbd-headers/
 # STANDIN=1    build against the stand-in in tests/host/ instead, and build that too
+# STANDIN=22   the same, with the stand-in playing transport API 22 and not 23
 # TESTING=1    add the KUnit suites and the fault injection hooks
 
 # Each of these is a crate, named after its file.
@@ -18,7 +19,7 @@ crates := support_bindings rdma_bindings drbd_bindings support rdma drbd proto d
 
 obj-m := drbd_transport_rdma.o
 drbd_transport_rdma-y := $(foreach crate,$(crates),$($(crate))) \
-	bindings/support/shims.o bindings/support/trace.o bindings/rdma/shims.o drbd_rdma/version.o
+	bindings/support/shims.o bindings/support/trace.o bindings/rdma/shims.o drbd_rdma/module.o
 
 # $(call uses,CRATE,CRATES): a crate can name only those that it is given here.
 define uses
@@ -35,11 +36,14 @@ $(eval $(call uses,rdma,support rdma_bindings))
 $(eval $(call uses,drbd,support support_bindings drbd_bindings))
 $(eval $(call uses,drbd_rdma,proto support rdma drbd))
 
-rustflags-y += -L $(obj) $(if $(TESTING),--cfg testing)
+rustflags-y += -L $(obj) $(if $(TESTING),--cfg testing) $(if $(filter 22,$(STANDIN)),--cfg api_22)
+
+# For rust/support/compat.rs.
+RUSTFLAGS_$(support) += $(if $(filter 7.0 7.1 7.2,$(VERSION).$(PATCHLEVEL)),--cfg before_7_3)
 
 version := rust-$(file < $(src)/VERSION)$(if $(STANDIN),-standin)$(if $(TESTING),-test)
 drbd_version = $(shell sed -n 's/^.define REL_VERSION //p' $(DRBD_SOURCE)/linux/drbd_config.h)
-CFLAGS_drbd_rdma/version.o := -DTRANSPORT_VERSION='"$(version)"' \
+CFLAGS_drbd_rdma/module.o := -DTRANSPORT_VERSION='"$(version)"' \
 	$(if $(STANDIN),,-DDRBD_VERSION='$(drbd_version)')
 CFLAGS_bindings/support/trace.o := -I$(src)/bindings/support
 
@@ -55,19 +59,22 @@ export GENERATED := $(abspath $(obj))/bindings
 # Of the compiler's flags, bindgen needs the ones that decide what the headers declare.
 bindgen_flags = -Wp,-MMD,$(depfile) -w -fno-builtin --target=$(shell $(CC) -dumpmachine) \
 	$(NOSTDINC_FLAGS) $(first_includes) $(LINUXINCLUDE) \
-	-include $(srctree)/include/linux/compiler_types.h -DMODULE -DKBUILD_MODNAME='""' \
+	-include $(srctree)/include/linux/compiler_types.h -D__BINDGEN__ -DMODULE -DKBUILD_MODNAME='""' \
 	$(filter -D% -std=% -fms-% -fshort-wchar -funsigned-char,$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS))
 
+# CFI gives an enum the same name as C does only if it is repr(C), which bindgen cannot write.
 quiet_cmd_bindgen = BINDGEN $@
       cmd_bindgen = set -f; $(BINDGEN) $< -o $@ $$(grep -v '^$(pound)' $(dir $<)parameters) \
-	--rust-target 1.85 --use-core --ctypes-prefix ffi --with-derive-default --no-debug '.*' \
-	--no-layout-tests --no-doc-comments -- $(bindgen_flags)
+	--rust-target 1.68 --use-core --ctypes-prefix ffi --with-derive-default --no-debug '.*' \
+	--no-layout-tests --no-doc-comments -- $(bindgen_flags); \
+	sed -i 's/^$(pound)\[repr(u32)]$$/$(pound)[repr(C)]/' $@
 
 $(obj)/bindings/%/generated.rs: $(src)/bindings/%/shims.c $(src)/bindings/%/parameters FORCE
 	$(call if_changed_dep,bindgen)
 
 # The kernel has DRBD 8.4 headers of the same names.
-$(obj)/bindings/drbd/generated.rs: first_includes := -I$(DRBD_SOURCE) -I$(DRBD_SOURCE)/drbd-headers
+$(obj)/bindings/drbd/generated.rs: first_includes := \
+	$(addprefix -I$(DRBD_SOURCE),/ /drbd-headers /drbd-headers/uapi)
 $(obj)/bindings/drbd/generated.rs: $(src)/bindings/drbd/headers.h $(src)/bindings/drbd/parameters FORCE
 	$(call if_changed_dep,bindgen)
 

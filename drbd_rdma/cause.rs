@@ -15,7 +15,13 @@ use rdma::{
     Rejection,
     Status, //
 };
-use support::Name;
+use support::{
+    compat::{
+        EADDRINUSE,
+        EADDRNOTAVAIL, //
+    },
+    Name, //
+};
 
 /// Why an attempt has failed, or a lane has been lost.
 ///

@@ -47,6 +47,7 @@ use rdma::{
     Stack, //
 };
 use support::{
+    compat,
     executor::{
         Executor,
         Spawner, //
@@ -60,10 +61,6 @@ module! {
     description: "RDMA transport for DRBD 9, in Rust",
     license: "GPL",
     params: {
-        extension: bool {
-            default: true,
-            description: "Use large messages with peers that offer them (default: yes)",
-        },
         tos: i32 {
             default: -1,
             description: "IP type of service, 0 to 255 (default: -1, the port's own)",
@@ -101,7 +98,7 @@ impl Runtime {
     }
 
     fn services(&self) -> Result<Services> {
-        let type_of_service = match module_parameters::tos.value() {
+        let type_of_service = match compat::parameter(&module_parameters::tos) {
             -1 => None,
             tos => {
                 Some(u8::try_from(tos).inspect_err(|_| pr_err!("tos must be 0 to 255, or -1\n"))?)
@@ -112,7 +109,7 @@ impl Runtime {
             setup: self.setup.spawner(),
             io: self.io.spawner(),
             listeners: Listeners::new()?,
-            extension: module_parameters::extension.value(),
+            extension: compat::bool_parameter(c"extension")?,
             type_of_service,
         })
     }

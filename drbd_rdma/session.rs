@@ -78,6 +78,7 @@ use rdma::{
 };
 use reader::Reader;
 use support::{
+    compat::ECONNRESET,
     executor::Waker,
     gfp,
     time,

@@ -46,7 +46,14 @@ use proto::{
     DeviceLimits,
     Stream, //
 };
-use support::gfp;
+use support::{
+    compat::{
+        EDESTADDRREQ,
+        ENOTCONN,
+        EOPNOTSUPP, //
+    },
+    gfp, //
+};
 
 struct Configuration {
     settings: Settings,

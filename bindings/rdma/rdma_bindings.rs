@@ -18,7 +18,6 @@
 )]
 
 pub use kernel::bindings::{
-    dma_data_direction,
     net,
     page, //
 };

@@ -15,6 +15,7 @@
 #include <linux/workqueue.h>
 #include <net/net_namespace.h>
 
+#include "compat.c"
 #include "trace.h"
 
 struct workqueue_struct *shim_alloc_workqueue(const char *name, unsigned int flags)

@@ -26,6 +26,7 @@ use proto::{
     Stream, //
 };
 use support::{
+    compat::ECONNRESET,
     time,
     Page, //
 };

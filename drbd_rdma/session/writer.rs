@@ -21,7 +21,10 @@ use kernel::{
     }, //
 };
 use proto::Stream;
-use support::time;
+use support::{
+    compat::ENOTCONN,
+    time, //
+};
 
 impl Session {
     /// Whether a send could succeed. This does not sleep.

@@ -16,6 +16,7 @@
 //! DRBD's listener registry is not offered. It hands out listeners of other transport classes and
 //! other network namespaces, and cannot rebuild one whose device has gone.
 
+mod api;
 mod control;
 mod ops;
 mod path;

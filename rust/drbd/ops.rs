@@ -3,6 +3,7 @@
 //! The `drbd_transport_ops` table: pointers become references here, and results become errnos.
 
 use crate::{
+    api::RecvBio,
     c,
     control::Link,
     registration,
@@ -41,6 +42,11 @@ use kernel::{
     task::MAX_SCHEDULE_TIMEOUT, //
 };
 use support::{
+    compat::{
+        ECONNRESET,
+        ENOTCONN,
+        EOPNOTSUPP, //
+    },
     gfp,
     no_io,
     time,
@@ -116,8 +122,8 @@ impl<T: Transport> Instance<T> {
 
 fn stream_from(raw: c::drbd_stream) -> Stream {
     match raw {
-        c::drbd_stream_DATA_STREAM => Stream::Data,
-        _ => Stream::Control,
+        c::drbd_stream::DATA_STREAM => Stream::Data,
+        c::drbd_stream::CONTROL_STREAM => Stream::Control,
     }
 }
 
@@ -138,6 +144,10 @@ pub(crate) struct Ops<T>(PhantomData<T>);
 
 #[expect(clippy::missing_safety_doc, reason = "it is given once, on the type")]
 impl<T: Transport> Ops<T> {
+    #[allow(
+        clippy::needless_update,
+        reason = "only some APIs have optional operations"
+    )]
     pub(crate) fn class(module: &'static ThisModule) -> c::drbd_transport_class {
         c::drbd_transport_class {
             name: T::NAME.as_char_ptr(),
@@ -155,7 +165,7 @@ impl<T: Transport> Ops<T> {
                 connect: Some(Self::connect),
                 finish_connect: Some(Self::finish_connect),
                 recv: Some(Self::recv),
-                recv_bio: Some(Self::recv_bio),
+                recv_bio: Some(RecvBio::of::<T>()),
                 stats: Some(Self::stats),
                 net_conf_change: Some(Self::net_conf_change),
                 set_rcvtimeo: Some(Self::set_rcvtimeo),
@@ -168,6 +178,7 @@ impl<T: Transport> Ops<T> {
                 add_path: Some(Self::add_path),
                 may_remove_path: Some(Self::may_remove_path),
                 remove_path: Some(Self::remove_path),
+                ..Default::default()
             },
         }
     }
@@ -195,7 +206,7 @@ impl<T: Transport> Ops<T> {
 
     unsafe extern "C" fn net_conf_change(
         raw: *mut c::drbd_transport,
-        conf: *mut c::net_conf,
+        conf: *mut c::drbd_settings,
     ) -> c_int {
         // SAFETY: Both are valid and not being changed. As DRBD is calling us, the class is claimed
         // for `T`.
@@ -231,8 +242,8 @@ impl<T: Transport> Ops<T> {
         // SAFETY: DRBD has passed the transport.
         let slot = unsafe { Self::slot(raw) };
         let instance = match op {
-            c::drbd_tr_free_op_DESTROY_TRANSPORT => slot.replace(None),
-            _ => slot.get(),
+            c::drbd_tr_free_op::DESTROY_TRANSPORT => slot.replace(None),
+            c::drbd_tr_free_op::CLOSE_CONNECTION => slot.get(),
         };
         no_io(|| instance.map(|instance| instance.close()));
     }
@@ -351,15 +362,18 @@ impl<T: Transport> Ops<T> {
         unsafe { Self::with(raw, receive) }
     }
 
-    unsafe extern "C" fn recv_bio(
+    /// Returns the result for C, and [`Bios::misalign_bits`].
+    pub(crate) unsafe fn recv_bio(
         raw: *mut c::drbd_transport,
         list: *mut c::bio_list,
         size: usize,
-    ) -> c_int {
+    ) -> (c_int, c_uint) {
         let mut bios = Bios {
             connection: Connection(raw, PhantomData),
             list,
             remaining: size,
+            last_len: 0,
+            misalign_bits: 0,
         };
         let receive = |instance: &Instance<T>| {
             instance.received(
@@ -368,8 +382,9 @@ impl<T: Transport> Ops<T> {
                 bios.remaining,
             )
         };
-        // SAFETY: DRBD has passed the transport.
-        unsafe { Self::with(raw, receive) }
+        // SAFETY: The caller passes on what DRBD has passed.
+        let result = unsafe { Self::with(raw, receive) };
+        (result, bios.misalign_bits)
     }
 
     unsafe fn send(
@@ -423,7 +438,7 @@ impl<T: Transport> Ops<T> {
         unsafe {
             Self::send(
                 raw,
-                c::drbd_stream_DATA_STREAM,
+                c::drbd_stream::DATA_STREAM,
                 Payload::from_bio(bio, shareable),
                 flags,
             )
@@ -436,9 +451,9 @@ impl<T: Transport> Ops<T> {
         hint: c::drbd_tr_hints,
     ) -> bool {
         let hint = match hint {
-            c::drbd_tr_hints_CORK => Hint::Cork,
-            c::drbd_tr_hints_UNCORK => Hint::Uncork,
-            c::drbd_tr_hints_NODELAY => Hint::Push,
+            c::drbd_tr_hints::CORK => Hint::Cork,
+            c::drbd_tr_hints::UNCORK => Hint::Uncork,
+            c::drbd_tr_hints::NODELAY => Hint::Push,
             _ => return true,
         };
         // SAFETY: DRBD has passed the transport.

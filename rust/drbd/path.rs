@@ -16,6 +16,7 @@ use kernel::{
     }, //
 };
 use support::{
+    compat::EAFNOSUPPORT,
     gfp,
     Net,
     SockAddr, //

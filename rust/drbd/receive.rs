@@ -134,6 +134,11 @@ pub struct Bios<'a> {
     pub(crate) connection: Connection<'a>,
     pub(crate) list: *mut c::bio_list,
     pub(crate) remaining: usize,
+    /// The length of the vector that was added last.
+    pub(crate) last_len: c_uint,
+    /// The OR of every vector's offset, which is 0, and of every length but the last. By this DRBD
+    /// tells whether it has to copy the data for the backing device.
+    pub(crate) misalign_bits: c_uint,
 }
 
 impl<'a> Bios<'a> {
@@ -185,6 +190,7 @@ impl<'a> Bios<'a> {
         // The bio has taken over the reference and the charge.
         core::mem::forget(memory);
         self.remaining -= size;
+        self.misalign_bits |= core::mem::replace(&mut self.last_len, size as c_uint);
         Ok(())
     }
 }

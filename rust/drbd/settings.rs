@@ -34,7 +34,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn new(resource: Name, conf: &c::net_conf) -> Self {
+    pub(crate) fn new(resource: Name, conf: &c::drbd_settings) -> Self {
         let tenths = |tenths: u32| Duration::from_millis(u64::from(tenths.max(1)) * 100);
         let seconds = |seconds: u32| Duration::from_secs(seconds.max(1).into());
         Self {

@@ -2,6 +2,10 @@
 
 //! A place for an `Arc` that can be emptied while it is being read.
 
+use core::{
+    marker::PhantomData,
+    ptr::with_exposed_provenance, //
+};
 use kernel::sync::{
     atomic::{
         Acquire,
@@ -12,29 +16,30 @@ use kernel::sync::{
     Arc,
     ArcBorrow, //
 };
+use support::compat::synchronize_rcu;
 
 /// Holds an `Arc<T>` or nothing. All zeroes are an empty slot, and there is no destructor, so it
 /// can live in memory that DRBD allocates and frees.
 ///
 /// # Invariants
 ///
-/// The pointer is null or from `Arc::into_raw`, and that reference is only dropped a grace period
-/// after the pointer has left the slot.
+/// The address is 0, or the exposed one of a pointer from `Arc::into_raw`. That reference is only
+/// dropped a grace period after the address has left the slot.
 #[repr(transparent)]
-pub(crate) struct Slot<T>(Atomic<*mut T>);
+pub(crate) struct Slot<T>(Atomic<usize>, PhantomData<*mut T>);
 
 // SAFETY: A shared slot gives out what a shared `Arc<T>` would, and moves one between threads.
 unsafe impl<T: Send + Sync> Sync for Slot<T> {}
 
 impl<T> Slot<T> {
     pub(crate) const fn new() -> Self {
-        Self(Atomic::new(core::ptr::null_mut()))
+        Self(Atomic::new(0), PhantomData)
     }
 
     /// Runs `f`, which must not sleep, on the contents.
     pub(crate) fn peek<R>(&self, f: impl FnOnce(ArcBorrow<'_, T>) -> R) -> Option<R> {
         let _guard = rcu::read_lock();
-        let pointer = self.0.load(Acquire);
+        let pointer = with_exposed_provenance::<T>(self.0.load(Acquire));
         // SAFETY: By the invariant, the reference outlives this read-side critical section. As
         // everywhere in kernel Rust, that `f` does not sleep in it is a rule that types cannot hold.
         (!pointer.is_null()).then(|| f(unsafe { ArcBorrow::from_raw(pointer) }))
@@ -47,9 +52,9 @@ impl<T> Slot<T> {
     /// Changes the contents. If there were any, this sleeps.
     pub(crate) fn replace(&self, new: Option<Arc<T>>) -> Option<Arc<T>> {
         let new = new.map_or(core::ptr::null(), Arc::into_raw);
-        let old = self.0.xchg(new.cast_mut(), Full);
+        let old = with_exposed_provenance::<T>(self.0.xchg(new.expose_provenance(), Full));
         (!old.is_null()).then(|| {
-            rcu::synchronize_rcu();
+            synchronize_rcu();
             // SAFETY: By the invariant. We took the pointer out, and no reader has it any more.
             unsafe { Arc::from_raw(old) }
         })

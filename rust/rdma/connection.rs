@@ -23,6 +23,7 @@ use kernel::{
     sync::Arc, //
 };
 use support::{
+    compat::ENOTCONN,
     Deque,
     Page, //
 };

@@ -23,6 +23,10 @@ use kernel::{
         ArcBorrow, //
     }, //
 };
+use support::compat::{
+    ECONNREFUSED,
+    ESHUTDOWN, //
+};
 
 /// # Safety
 ///

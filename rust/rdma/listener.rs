@@ -18,6 +18,7 @@ use kernel::{
     prelude::*, //
 };
 use support::{
+    compat::EAFNOSUPPORT,
     Deque,
     SockAddr, //
 };

@@ -38,6 +38,7 @@ use kernel::{
     }, //
 };
 use support::{
+    compat::ENOTCONN,
     fault::{
         self,
         Site, //

@@ -17,15 +17,19 @@ use crate::{
 use core::ptr::NonNull;
 use kernel::{
     new_mutex,
-    new_spinlock_irq,
     prelude::*,
+    static_lock_class,
     sync::{
         Arc,
-        Mutex,
-        SpinLockIrq, //
+        Mutex, //
     }, //
 };
 use support::{
+    compat::{
+        SpinLockIrq, //
+        ENOTCONN,
+        ESHUTDOWN,
+    },
     executor::{
         Spawner,
         Waker, //
@@ -108,9 +112,13 @@ impl Shared {
     pub(crate) fn new(spawner: &Spawner, waker: Option<Waker>) -> Result<Arc<Self>> {
         let job = spawner.reserve()?;
         let reaper = job.waker();
+        let inbox = Inbox {
+            waker,
+            ..Inbox::default()
+        };
         let init = pin_init!(Self {
             gate <- new_mutex!(Gated::default(), "rdma::gate"),
-            inbox <- new_spinlock_irq!(Inbox { waker, ..Inbox::default() }, "rdma::inbox"),
+            inbox <- SpinLockIrq::new(inbox, c"rdma::inbox", static_lock_class!()),
             spawner: spawner.clone(),
             reaper,
         });

@@ -143,6 +143,6 @@ impl Counted {
 
 impl Drop for Counted {
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
+        self.0.add(1_usize.wrapping_neg(), Relaxed);
     }
 }

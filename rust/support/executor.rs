@@ -22,6 +22,7 @@
 
 use crate::{
     c,
+    compat::ESHUTDOWN,
     gfp,
     no_io,
     time, //

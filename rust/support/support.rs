@@ -6,12 +6,14 @@
 //! - [`Page`] and [`Fragment`]: reference-counted pages, for I/O without copies.
 //! - [`gfp`], [`collect`] and [`no_io`]: allocation that cannot recurse into block I/O.
 //! - [`Net`] and [`SockAddr`]: network namespaces and addresses.
+//! - [`compat`]: what only the newest supported kernel has.
 //! - [`Deque`], [`Latch`], [`Name`], [`module`], [`time`] and [`random`].
 
 #[cfg(CONFIG_HIGHMEM)]
 compile_error!("kernels with CONFIG_HIGHMEM are not supported: pages must have an address");
 
 mod alloc;
+pub mod compat;
 mod deque;
 pub mod executor;
 pub mod fault;

@@ -124,7 +124,7 @@ pub(crate) struct Connection {
 impl Connection {
     /// Creates a connection with DRBD's default timeouts times `slowness`.
     pub(crate) fn new(slowness: u32) -> Result<Arc<Self>> {
-        let mut conf = c::net_conf {
+        let mut conf = c::drbd_settings {
             name: *b"peer\0\0\0\0\0\0\0\0\0\0\0\0",
             sndbuf_size: 0,
             rcvbuf_size: 0,
@@ -177,7 +177,7 @@ impl Connection {
             core::mem::take(&mut state.threads)
         });
         drop(threads);
-        self.close(c::drbd_tr_free_op_DESTROY_TRANSPORT);
+        self.close(c::drbd_tr_free_op::DESTROY_TRANSPORT);
         self.paths
             .lock()
             .drain_all()
@@ -245,7 +245,7 @@ impl Connection {
 
     pub(crate) fn release(&self, mut pages: Pages) {
         let bytes = pages.bytes().len() as isize;
-        if self.charged.fetch_sub(bytes, Relaxed) < bytes {
+        if self.charged.fetch_add(-bytes, Relaxed) < bytes {
             breach("more pages were freed than allocated");
         }
     }
@@ -301,7 +301,7 @@ impl Connection {
             (state.phase == Phase::Connecting)
                 .then(|| (state.phase, state.connects) = (Phase::Connected, state.connects + 1))
         })
-        .ok_or(ECONNRESET)?;
+        .ok_or(EPIPE)?;
 
         (0..).try_for_each(|number| {
             self.receive_write(number)?;
@@ -319,7 +319,7 @@ impl Connection {
         while self.wait(start).is_some() {
             let _ = self.serve();
             self.update(State::interrupt);
-            self.close(c::drbd_tr_free_op_CLOSE_CONNECTION);
+            self.close(c::drbd_tr_free_op::CLOSE_CONNECTION);
             let mut state = self.state.lock();
             if state.wanted {
                 sys::flush_signals();
@@ -340,14 +340,14 @@ impl Connection {
         };
         while self.wait(|state| state.may_write().then_some(())).is_some() {
             let mut buffer = self.data.lock();
-            self.transport.hint(c::drbd_tr_hints_CORK);
+            self.transport.hint(c::drbd_tr_hints::CORK);
             if core::iter::from_fn(next)
                 .try_for_each(|number| self.send_write(&mut buffer, number))
                 .is_err()
             {
                 self.update(State::interrupt);
             }
-            self.transport.hint(c::drbd_tr_hints_UNCORK);
+            self.transport.hint(c::drbd_tr_hints::UNCORK);
         }
     }
 

@@ -3,9 +3,10 @@
 //! The interface between the stand-in and the transport, in place of `bindings/drbd`.
 //!
 //! It has the names that `rust/drbd` uses and nothing more. The layouts are its own, and so is the
-//! API version, which a real drbd.ko refuses.
+//! API version, which a real drbd.ko refuses. It has the shape of API 23, or with `api_22` of that.
 
 #![allow(
+    clippy::upper_case_acronyms,
     missing_docs,
     non_camel_case_types,
     non_upper_case_globals,
@@ -30,7 +31,7 @@ use kernel::ffi::{
     c_void, //
 };
 
-pub const DRBD_TRANSPORT_API_VERSION: u32 = 9000;
+pub const DRBD_TRANSPORT_API_VERSION: u32 = if cfg!(api_22) { 9022 } else { 9023 };
 pub const REL_VERSION: &[u8] = b"stand-in\0";
 
 pub const CALLER_BUFFER: u32 = 1 << 0;
@@ -43,18 +44,28 @@ pub const NET_CONGESTED: c_uint = 0;
 pub const RESOLVE_CONFLICTS: c_uint = 1;
 pub const drbd_tr_path_flag_TR_ESTABLISHED: c_uint = 0;
 
-pub type drbd_stream = c_uint;
-pub const drbd_stream_DATA_STREAM: drbd_stream = 0;
-pub const drbd_stream_CONTROL_STREAM: drbd_stream = 1;
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub enum drbd_stream {
+    DATA_STREAM,
+    CONTROL_STREAM,
+}
 
-pub type drbd_tr_hints = c_uint;
-pub const drbd_tr_hints_CORK: drbd_tr_hints = 0;
-pub const drbd_tr_hints_UNCORK: drbd_tr_hints = 1;
-pub const drbd_tr_hints_NODELAY: drbd_tr_hints = 2;
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub enum drbd_tr_hints {
+    CORK,
+    UNCORK,
+    NODELAY,
+    QUICKACK,
+}
 
-pub type drbd_tr_free_op = c_uint;
-pub const drbd_tr_free_op_CLOSE_CONNECTION: drbd_tr_free_op = 0;
-pub const drbd_tr_free_op_DESTROY_TRANSPORT: drbd_tr_free_op = 1;
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub enum drbd_tr_free_op {
+    CLOSE_CONNECTION,
+    DESTROY_TRANSPORT,
+}
 
 pub type drbd_tr_event = c_uint;
 pub const drbd_tr_event_CLOSED_BY_PEER: drbd_tr_event = 0;
@@ -65,7 +76,7 @@ pub type bio_list = c_void;
 pub type drbd_listener = c_void;
 
 #[repr(C)]
-pub struct net_conf {
+pub struct drbd_settings {
     pub name: [c_char; 16],
     pub sndbuf_size: u32,
     pub rcvbuf_size: u32,
@@ -113,11 +124,11 @@ pub struct drbd_const_buffer {
 
 type T = *mut drbd_transport;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct drbd_transport_ops {
     pub init: Option<unsafe extern "C" fn(T) -> c_int>,
-    pub net_conf_change: Option<unsafe extern "C" fn(T, *mut net_conf) -> c_int>,
+    pub net_conf_change: Option<unsafe extern "C" fn(T, *mut drbd_settings) -> c_int>,
     pub free: Option<unsafe extern "C" fn(T, drbd_tr_free_op)>,
     pub add_path: Option<unsafe extern "C" fn(*mut drbd_path) -> c_int>,
     pub may_remove_path: Option<unsafe extern "C" fn(*mut drbd_path) -> bool>,
@@ -133,12 +144,18 @@ pub struct drbd_transport_ops {
     pub send_bio: Option<unsafe extern "C" fn(T, *mut bio, c_uint) -> c_int>,
     pub hint: Option<unsafe extern "C" fn(T, drbd_stream, drbd_tr_hints) -> bool>,
     pub recv: Option<unsafe extern "C" fn(T, drbd_stream, *mut *mut c_void, usize, c_int) -> c_int>,
+    #[cfg(api_22)]
     pub recv_bio: Option<unsafe extern "C" fn(T, *mut bio_list, usize) -> c_int>,
+    #[cfg(not(api_22))]
+    pub recv_bio: Option<unsafe extern "C" fn(T, *mut bio_list, usize, *mut c_uint) -> c_int>,
     pub set_rcvtimeo: Option<unsafe extern "C" fn(T, drbd_stream, c_long)>,
     pub get_rcvtimeo: Option<unsafe extern "C" fn(T, drbd_stream) -> c_long>,
     pub stream_ok: Option<unsafe extern "C" fn(T, drbd_stream) -> bool>,
     pub stats: Option<unsafe extern "C" fn(T, *mut drbd_transport_stats)>,
     pub debugfs_show: Option<unsafe extern "C" fn(T, *mut seq_file)>,
+    /// The only one that may be missing.
+    #[cfg(not(api_22))]
+    pub set_rx_alignment: Option<unsafe extern "C" fn(T, c_uint)>,
 }
 
 #[derive(Clone, Copy)]

@@ -28,14 +28,16 @@ use kernel::{
     task::might_sleep, //
 };
 
-static CLASS: Atomic<*mut c::drbd_transport_class> = Atomic::new(core::ptr::null_mut());
+/// The address of the registered class, or 0.
+static CLASS: Atomic<usize> = Atomic::new(0);
 
 /// Copies the registered class, and takes a reference to its module.
 pub(crate) fn get_class() -> Result<c::drbd_transport_class> {
     let _guard = rcu::read_lock();
     // SAFETY: A class, and its module, stay for a grace period after they have been unregistered.
     unsafe {
-        let class = CLASS.load(Acquire).as_ref().ok_or(ENODEV)?;
+        let class = CLASS.load(Acquire) as *const c::drbd_transport_class;
+        let class = class.as_ref().ok_or(ENODEV)?;
         bindings::try_module_get(class.module)
             .then_some(*class)
             .ok_or(ENODEV)
@@ -67,23 +69,24 @@ unsafe extern "C" fn drbd_register_transport_class(
     {
         return EINVAL.to_errno();
     }
-    // SAFETY: The class is valid, and its operations are 21 pointers.
-    let ops: [usize; 21] = unsafe { core::mem::transmute((*class).ops) };
+    // SAFETY: The class is valid, and its operations start with the 21 pointers that are required.
+    let ops: [usize; 21] = unsafe { core::mem::transmute_copy(&(*class).ops) };
     if ops.contains(&0) {
         breach("an operation is missing");
         return EINVAL.to_errno();
     }
     CLASS
-        .cmpxchg(core::ptr::null_mut(), class, Full)
+        .cmpxchg(0, class as usize, Full)
         .map_or(EEXIST.to_errno(), |_| 0)
 }
 
 #[no_mangle]
 unsafe extern "C" fn drbd_unregister_transport_class(class: *mut c::drbd_transport_class) {
-    if CLASS.cmpxchg(class, core::ptr::null_mut(), Full).is_err() {
+    if CLASS.cmpxchg(class as usize, 0, Full).is_err() {
         breach("a class that is not registered was unregistered");
     }
-    rcu::synchronize_rcu();
+    // SAFETY: The function has no requirements.
+    unsafe { bindings::synchronize_rcu() };
 }
 
 #[no_mangle]

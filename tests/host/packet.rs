@@ -27,7 +27,7 @@ pub(crate) const ACK: u32 = 0x4143_4b21;
 pub(crate) const PING: u32 = 0x5049_4e47;
 pub(crate) const PONG: u32 = 0x504f_4e47;
 
-#[derive(Clone, Copy, Default, FromBytes, IntoBytes, zerocopy_derive::Immutable)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(crate) struct Header {
     pub(crate) kind: u32,
@@ -44,6 +44,16 @@ impl Header {
             number,
             ..Self::default()
         }
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8; size_of::<Self>()] {
+        // SAFETY: A header has no padding.
+        unsafe { &*core::ptr::from_ref(self).cast() }
+    }
+
+    pub(crate) fn as_mut_bytes(&mut self) -> &mut [u8; size_of::<Self>()] {
+        // SAFETY: A header has no padding, and any bytes are one.
+        unsafe { &mut *core::ptr::from_mut(self).cast() }
     }
 }
 
@@ -109,7 +119,7 @@ impl Connection {
         }?;
         if header.kind != kind {
             breach("the data stream is out of step");
-            return Err(EPROTO);
+            return Err(EIO);
         }
         Ok(header)
     }

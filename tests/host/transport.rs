@@ -30,8 +30,8 @@ use kernel::{
     time::msecs_to_jiffies, //
 };
 
-pub(crate) const DATA: c::drbd_stream = c::drbd_stream_DATA_STREAM;
-pub(crate) const CONTROL: c::drbd_stream = c::drbd_stream_CONTROL_STREAM;
+pub(crate) const DATA: c::drbd_stream = c::drbd_stream::DATA_STREAM;
+pub(crate) const CONTROL: c::drbd_stream = c::drbd_stream::CONTROL_STREAM;
 
 /// What `recv_bio` fills: allocations, and how much of each is used.
 pub(crate) type BioList = KVec<(Pages, usize)>;
@@ -128,7 +128,7 @@ impl Transport {
     /// # Safety
     ///
     /// This must be the first call, and `owner` what `exports` expects, until [`Self::free`] destroys.
-    pub(crate) unsafe fn init(&self, owner: *const c_void, conf: &mut c::net_conf) -> Result {
+    pub(crate) unsafe fn init(&self, owner: *const c_void, conf: &mut c::drbd_settings) -> Result {
         // SAFETY: Nobody else has the object yet.
         unsafe { (*self.raw()).owner = owner };
         to_result(call!(self.init(self.raw())))?;
@@ -225,7 +225,7 @@ impl Transport {
         flags: c_uint,
     ) -> Result {
         if !self.is_ok(stream) {
-            return Err(ENOTCONN);
+            return Err(EPIPE);
         }
         buffer.bytes()[40..][..bytes.len()].copy_from_slice(bytes);
         let result =
@@ -278,9 +278,24 @@ impl Transport {
         Ok(())
     }
 
+    #[cfg(api_22)]
     pub(crate) fn receive_bios(&self, list: &mut BioList, size: usize) -> Result {
         let result = call!(self.recv_bio(self.raw(), ptr::from_mut(list).cast(), size));
         self.received(result, size)
+    }
+
+    #[cfg(not(api_22))]
+    pub(crate) fn receive_bios(&self, list: &mut BioList, size: usize) -> Result {
+        let mut misalign_bits = c_uint::MAX;
+        let bios = ptr::from_mut(list).cast();
+        let result = call!(self.recv_bio(self.raw(), bios, size, &mut misalign_bits));
+        self.received(result, size)?;
+        // Any offset but 0 has been refused already.
+        let all_but_last = list.iter().rev().skip(1);
+        if misalign_bits as usize != all_but_last.fold(0, |bits, (_, len)| bits | len) {
+            breach("misalign_bits does not describe the vectors");
+        }
+        Ok(())
     }
 }
 

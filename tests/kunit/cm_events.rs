@@ -15,9 +15,12 @@ mod tests {
         Id,
         Rejection, //
     };
-    use support::fault::{
-        self,
-        Site, //
+    use support::{
+        compat::ENOTCONN,
+        fault::{
+            self,
+            Site, //
+        }, //
     };
 
     #[test]

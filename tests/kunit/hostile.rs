@@ -14,7 +14,7 @@ mod tests {
     use core::mem::ManuallyDrop;
     use kernel::{
         new_mutex,
-        new_spinlock_irq,
+        static_lock_class,
         sync::Arc, //
     };
     use rdma::{
@@ -24,6 +24,11 @@ mod tests {
         Id, //
     };
     use support::{
+        compat::{
+            SpinLockIrq, //
+            ENOTCONN,
+            ESHUTDOWN,
+        },
         executor::{
             Next,
             Waker, //
@@ -90,7 +95,8 @@ mod tests {
             // For this one the caller has the very last reference.
             let dead = rig.call(([203, 0, 113, 2], 1).into(), &[])?;
             failure(&dead)?;
-            let lock = KBox::pin_init(new_spinlock_irq!(Some((live, dead))), GFP_KERNEL)?;
+            let lock = SpinLockIrq::new(Some((live, dead)), c"hostile", static_lock_class!());
+            let lock = KBox::pin_init(lock, GFP_KERNEL)?;
             *lock.lock() = None;
             Ok(())
         })

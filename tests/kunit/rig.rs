@@ -151,7 +151,7 @@ pub(super) fn reach<S, T>(
             Err(same) => id = same,
         }
     }
-    Err(ETIME.into())
+    Err(ETIMEDOUT.into())
 }
 
 /// Waits until an id has failed and is released, though its handle is still held.

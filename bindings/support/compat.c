@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+/* The C half of rust/support/compat.rs. It is a part of shims.c. */
+
+#include <linux/irqflags.h>
+#include <linux/module.h>
+#include <linux/percpu.h>
+
+/* Returns 0 or 1, or -ENOENT. */
+int shim_bool_parameter(const char *name)
+{
+	for (unsigned int i = 0; i < THIS_MODULE->num_kp; i++) {
+		const struct kernel_param *param = &THIS_MODULE->kp[i];
+
+		if (param->ops == &param_ops_bool && !strcmp(param->name, name))
+			return READ_ONCE(*(bool *)param->arg);
+	}
+	return -ENOENT;
+}
+
+static DEFINE_PER_CPU(unsigned int, irq_depth);
+static DEFINE_PER_CPU(unsigned long, irq_flags);
+
+/* With PREEMPT_RT, spinlocks sleep and interrupt handlers are threads, so interrupts stay on. */
+void shim_irq_disable_nested(void)
+{
+	unsigned long flags;
+
+	if (IS_ENABLED(CONFIG_PREEMPT_RT))
+		return;
+	local_irq_save(flags);
+	if (__this_cpu_inc_return(irq_depth) == 1)
+		__this_cpu_write(irq_flags, flags);
+}
+
+void shim_irq_enable_nested(void)
+{
+	if (!IS_ENABLED(CONFIG_PREEMPT_RT) && !__this_cpu_dec_return(irq_depth))
+		local_irq_restore(__this_cpu_read(irq_flags));
+}
