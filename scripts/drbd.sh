@@ -3,7 +3,8 @@
 #
 # The part of `build` that finds the DRBD for Linux $release: in the tree $drbd, or installed.
 
-api=22
+# The transport APIs that rust/drbd/api.rs knows.
+apis='22|23'
 
 # Sets $drbd_module. A tree that has not been built lends its headers to the installed module.
 find_drbd_module() {
@@ -40,9 +41,9 @@ find_drbd() {
 			"or name them with 'make DRBD=/path/to/drbd'."
 
 	found=$(sed -n 's/^#define DRBD_TRANSPORT_API_VERSION[[:space:]]*//p' "$header")
-	[ "$found" = "$api" ] ||
-		die "DRBD $version has transport API $found, and this module needs API $api," \
-			"which DRBD has had since 9.3.2."
+	echo "$found" | grep -qxE "$apis" ||
+		die "DRBD $version has transport API $found, and this module needs API" \
+			"$(echo "$apis" | sed 's/|/ or /g'), as in DRBD 9.3.2 to 9.3.5."
 }
 
 # Usage: write_symvers FILE

@@ -3,14 +3,19 @@
 #
 # The part of `build` that looks at the kernel in $kdir, and at the toolchain.
 
-supported=7.3
+oldest=7.0 newest=7.3
+
+# Usage: is_older SERIES SERIES
+is_older() {
+	! printf '%s\n' "$2" "$1" | sort -CV
+}
 
 # Usage: option NAME
 option() {
 	sed -n "s/^CONFIG_$1=//p" "$kdir/.config" | tr -d '"'
 }
 
-# Sets $release and $series.
+# Sets $release and $series, and $LLVM if that is needed.
 check_kernel() {
 	header=$kdir/include/generated/utsrelease.h
 	[ -e "$header" ] ||
@@ -18,10 +23,12 @@ check_kernel() {
 	release=$(cut -d'"' -f2 "$header")
 	series=$(echo "$release" | grep -oE '^[0-9]+\.[0-9]+')
 
-	[ "$series" = "$supported" ] || [ "${ANY_KERNEL:-}" = 1 ] ||
-		die "Linux $release is not supported, only Linux $supported is; 'make ANY_KERNEL=1' tries anyway."
+	! is_older "$series" "$oldest" || [ "${ANY_KERNEL:-}" = 1 ] ||
+		die "Linux $release is older than $oldest, and not supported; 'make ANY_KERNEL=1' tries anyway."
 	[ "$(option RUST)" = y ] ||
 		die "Linux $release was built without CONFIG_RUST, so it cannot load a Rust module."
+	# Its flags, such as those of CONFIG_CFI, are for the C compiler that built it.
+	[ "$(option CC_IS_CLANG)" != y ] || export LLVM="${LLVM:-1}"
 
 	core=$(installed "$release" filename rdma_cm)
 	case $core in
@@ -30,13 +37,30 @@ check_kernel() {
 	esac
 }
 
+# Usage: number_in OPTION
+#
+# Prints the major and minor version of a tool that has built the kernel.
+number_in() {
+	option "$1" | grep -oE '[0-9]+\.[0-9]+' | head -n 1
+}
+
+# Sets $BINDGEN.
+find_bindgen() {
+	for candidate in ${BINDGEN:-bindgen-$(number_in BINDGEN_VERSION_TEXT) bindgen}; do
+		if has "$candidate"; then
+			export BINDGEN="$candidate"
+			return
+		fi
+	done
+	die "bindgen is needed and was not found; install it."
+}
+
 # Sets $RUSTC. Rust has no stable ABI, so only the very compiler that built the kernel will do.
 find_rustc() {
 	wanted=$(option RUSTC_VERSION_TEXT)
-	number=$(echo "$wanted" | grep -oE '[0-9]+\.[0-9]+' | head -n 1)
-	has "${BINDGEN:-bindgen}" || die "bindgen is needed and was not found; install it."
-	# rustup may be hiding the distribution's.
-	for candidate in ${RUSTC:-rustc /usr/bin/rustc rustc-$number}; do
+	number=$(number_in RUSTC_VERSION_TEXT)
+	# rustup may be hiding the distribution's, and Ubuntu has several.
+	for candidate in ${RUSTC:-rustc /usr/bin/rustc rustc-$number /usr/lib/rust-$number/bin/rustc}; do
 		if [ "$("$candidate" --version 2>/dev/null)" = "$wanted" ]; then
 			export RUSTC="$candidate"
 			return
@@ -44,43 +68,16 @@ find_rustc() {
 	done
 	found=$("${RUSTC:-rustc}" --version 2>/dev/null) || found="no rustc"
 	die "Linux $release needs the compiler that built it, $wanted, but here is $found;" \
-		"install that one, or name it with 'make RUSTC='."
+		"install that one, perhaps as rustc-$number, or name it with 'make RUSTC='."
 }
 
-# Usage: package_version FILE
-package_version() {
-	owner=$(dpkg-query --search "$(realpath "$1")" 2>/dev/null) &&
-		dpkg-query --show --showformat='${Version}' "${owner%%: *}"
-}
-
-# Usage: provide_metadata FOLDER
+# Usage: compile COMMAND...
 #
-# Unless $kdir has the kernel crate's metadata, makes FOLDER a tree that has, and $kdir that tree.
-provide_metadata() {
-	[ ! -e "$kdir/rust/libkernel.rmeta" ] || return 0
-	key=$(cat "$kdir/.config" "$kdir/Module.symvers" | sha256sum)
-	if [ "$(cat "$1/key" 2>/dev/null)" != "$key" ]; then
-		regenerate_metadata "$1"
-		echo "$key" >"$1/key"
-	fi
-	kdir=$1
-}
-
-regenerate_metadata() {
-	version=$(package_version "$kdir/.config") ||
-		die "$kdir has no Rust metadata (rust/libkernel.rmeta); install the package of your" \
-			"distribution that has it, or name the kernel's own build tree with 'make KDIR='."
-	tarball=/usr/src/linux-source-$series.tar.xz
-	[ "$(package_version "$tarball")" = "$version" ] ||
-		die "the headers of Linux $release lack the Rust metadata, and regenerating it needs" \
-			"their source: run 'apt install linux-source-$series=$version'."
-	echo "$name: regenerating the Rust metadata of Linux $release in $1 (about 2 minutes)"
-	rm -rf "$1"
-	mkdir -p "$1/source"
-	tar -xf "$tarball" -C "$1/source" --strip-components=1 --no-same-owner
-	"$scripts/add-rust-metadata" "$kdir" "$1/source" "$1" >"$1/log" 2>&1 || {
-		tail "$1/log" >&2
-		die "regenerating the Rust metadata has failed, most likely for lack of a package; see $1/log."
-	}
-	rm -rf "$1/source"
+# A kernel that is later than those that we know is tried, since the code may well fit it.
+compile() {
+	is_older "$newest" "$series" || exec "$@"
+	echo "$name: notice: Linux $release is later than $newest, the last that was tested; trying it."
+	"$@" >"$out/compile.log" 2>&1 ||
+		die "this release does not compile for Linux $release, which is later than $newest;" \
+			"look for a newer release, or see $out/compile.log."
 }
