@@ -17,10 +17,10 @@ test_options = --kernel=$(KERNEL) --cpus=$(CPUS) $(if $(ONLY),--only='$(ONLY)') 
 	$(if $(TRANSPORT),--transport=$(TRANSPORT))
 
 .PHONY: module install install-tool uninstall deb clean
-.PHONY: demo test test-full soak bench mutants mutants-proto fuzz lint format lab shell help
+.PHONY: demo test test-full soak bench mutants mutants-proto fuzz lint format lab lab-modules shell help
 
-module: ## build the module for this host (KDIR=, DRBD=)
-	+@scripts/build '$(KDIR)' '$(OUT)' '$(DRBD)' $(if $(STANDIN),STANDIN=1) $(if $(TESTING),TESTING=1)
+module: ## build the module for this host (KDIR=, KSRC=, DRBD=)
+	+@scripts/build '$(KDIR)' '$(OUT)' '$(DRBD)' $(if $(STANDIN),STANDIN=$(STANDIN)) $(if $(TESTING),TESTING=1)
 
 install: ## install that module and drbd-rdma (SIGN_KEY=, SIGN_CERT=, DESTDIR=)
 	@install -D -m 644 -t '$(DESTDIR)$(prefix)/lib/depmod.d' packaging/$(depmod)
@@ -81,8 +81,11 @@ lint: ## check formatting, lints and types
 format: ## format the Rust and Python sources
 	@$(lab) lint --format
 
-lab: ## prepare a lab kernel and print its build tree (KERNEL=)
-	@$(lab) prepare --kernel=$(KERNEL)
+lab: ## prepare a lab kernel and print its build tree (KERNEL=, UPDATE=1)
+	@$(lab) prepare --kernel=$(KERNEL) $(if $(filter 1,$(UPDATE)),--update)
+
+lab-modules: ## compile each form of the module for a lab kernel, and fail on a warning (KERNEL=)
+	@$(lab) modules --kernel=$(KERNEL)
 
 shell: ## open a shell in the lab's root, which has the kernels' toolchain
 	@$(lab) shell

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import LAB, REPO, LabError, root, tools
 from .kernels import KERNELS, Kernel
-from .modules import Build, find_drbd, has_drbd
+from .modules import STANDIN_APIS, Build, find_drbd, has_drbd
 from .steps import say
 
 
@@ -24,8 +24,26 @@ def build(kernel: Kernel, *, testing: bool = False) -> None:
 
 
 def prepare(options: argparse.Namespace) -> int:
-    KERNELS[options.kernel].prepare()
-    print(KERNELS[options.kernel].build)
+    kernel = KERNELS[options.kernel]
+    if options.update:
+        kernel.source.forget()
+    kernel.prepare()
+    print(kernel.build)
+    return 0
+
+
+def modules(options: argparse.Namespace) -> int:
+    kernel, parent = KERNELS[options.kernel], LAB / "modules/strict"
+    kernel.prepare()
+    forms = [Build(kernel, True, api=api, parent=parent) for api in STANDIN_APIS]
+    if has_drbd(kernel):
+        forms.append(Build(kernel, False, parent=parent))
+    else:
+        say(f"lab: skipping the build for DRBD, which is not in $LAB/drbd/{kernel.name}")
+    if kernel.has_kunit:
+        forms.append(Build(kernel, True, testing=True, parent=parent))
+    for form in forms:
+        form.make("KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror")
     return 0
 
 
@@ -36,11 +54,12 @@ def demo(_: argparse.Namespace) -> int:
 
 def test(options: argparse.Namespace) -> int:
     kernel = KERNELS[options.kernel]
-    build(KERNELS["stock"])
     build(kernel)
+    build(KERNELS["stock"])
     if kernel.has_kunit:
         build(kernel, testing=True)
-    Build(kernel, standin=True).make()
+    for api in STANDIN_APIS:
+        Build(kernel, standin=True, api=api).make()
     tools.fetch_crates()
     return enter("pytest", "tests/system", *sys.argv[2:])
 
@@ -103,20 +122,33 @@ def lint(options: argparse.Namespace) -> int:
 
 
 def shell(_: argparse.Namespace) -> int:
-    root.prepare()
     os.execvp("bwrap", [str(word) for word in root.inside("bash", "--norc")])
 
 
 def main() -> int:
-    functions = (prepare, demo, test, bench, soak, mutants, mutants_proto, fuzz, lint, shell)
+    functions = (
+        prepare,
+        modules,
+        demo,
+        test,
+        bench,
+        soak,
+        mutants,
+        mutants_proto,
+        fuzz,
+        lint,
+        shell,
+    )
     commands = {function.__name__: function for function in functions}
     parser = argparse.ArgumentParser(prog="lab", description="See 'make help'.", allow_abbrev=False)
     parser.add_argument("command", choices=commands)
     parser.add_argument("--kernel", choices=KERNELS, default="debug")
     parser.add_argument("--minutes", type=int, default=1)
     parser.add_argument("--format", action="store_true")
+    parser.add_argument("--update", action="store_true")
     options, _ = parser.parse_known_args()
     try:
+        root.prepare(root.FOR_DEMO if options.command == "demo" else root.EVERYTHING)
         return commands[options.command](options)
     except LabError as error:
         say(str(error))

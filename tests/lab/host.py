@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from . import LabError
-from .kernels import DEBS, KERNELS
+from .kernels import KERNELS
 from .modules import NAME, find_drbd
 from .root import ROOT
 
@@ -48,7 +48,7 @@ class Host:
         # There is no other user in the namespace.
         (root / "etc/apt/apt.conf.d/lab").write_text('APT::Sandbox::User "root";\n')
         (root / "var/lib/man-db/auto-update").unlink(missing_ok=True)
-        self.install(*DEBS.glob("linux-*+deb*.deb"))
+        self.install(*KERNEL.source.kernel_packages)
 
     def __enter__(self) -> "Host":
         return self

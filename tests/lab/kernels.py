@@ -1,20 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The lab's kernels, all from trixie-backports: Debian's own, and two built with checks."""
+"""The lab's kernels: those that Debian has built, and those that are built here with checks."""
 
 import os
 import re
 import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import LAB, REPO, LabError, root
-from .steps import Step, cached, digest
+from .archive import BACKPORTS, Source
+from .steps import Command, Step, cached, digest
 
-SERIES = "7.3"
 HERE = Path(__file__).parent
-DEBS = LAB / "kernels/debs"
-SOURCE = LAB / "kernels/source"
 JOBS = f"-j{os.cpu_count()}"
 
 # A guest sees only these modules, so the kernel's own drbd.ko (8.4) can never be loaded.
@@ -28,11 +25,14 @@ GUEST_MODULES = """
 @dataclass(frozen=True)
 class Kernel:
     name: str
+    source: Source
     # How much longer than on `stock` a test may take, and the factor on DRBD's timeouts.
     slowness: int
     configs: tuple[str, ...] = ()
     make_flags: tuple[str, ...] = ()
     boot_options: str = ""
+    # The Debian suite whose compilers build for it.
+    suite: str = root.SUITE
 
     @property
     def home(self) -> Path:
@@ -60,14 +60,25 @@ class Kernel:
     def has_kunit(self) -> bool:
         return bool(self.configs)
 
+    @property
+    def rxe_has_namespaces(self) -> bool:
+        return self.source.series != "7.0"
+
+    def has_option(self, name: str) -> bool:
+        return f"\nCONFIG_{name}=y\n" in (self.build / ".config").read_text()
+
+    def with_toolchain(self, *command: str | Path) -> Command:
+        return root.inside(*command, suite=self.suite)
+
     def prepare(self) -> str:
         """Makes sure that this kernel can boot and build modules, and returns its key."""
-        key = cached("source", f"fetching Linux {SERIES}", digest(root.prepare(), SERIES), _fetch)
+        root.prepare(root.FOR_DEMO)
+        key = digest(self.source.fetch(), root.prepare(root.TO_BUILD, self.suite))
         if self.configs:
             title = f"building the {self.name} kernel (10 to 25 minutes on 2 cores)"
             key = cached(self.name, title, digest(key, *self._options()), self._compile)
         else:
-            title = "regenerating the stock kernel's Rust metadata (about 2 minutes)"
+            title = f"regenerating the {self.name} kernel's Rust metadata (about 2 minutes)"
             key = cached(self.name, title, key, self._unpack)
         init = (HERE / "initramfs.sh").read_text()
         boot_key = digest(key, init, *BOOT_MODULES, *GUEST_MODULES)
@@ -79,27 +90,28 @@ class Kernel:
         return re.findall(r"(?m)^(?:# )?CONFIG_.*", text)
 
     def _compile(self, step: Step) -> None:
-        make = ("make", "-C", str(SOURCE), f"O={self.build}", *self.make_flags)
+        make = ("make", "-C", str(self.source.tree), f"O={self.build}", *self.make_flags)
         config = self.build / ".config"
-        step.run(root.inside(*make, "tinyconfig"))
+        step.run(self.with_toolchain(*make, "tinyconfig"))
         with config.open("a") as file:
             print(*self._options(), sep="\n", file=file)
-        step.run(root.inside(*make, "olddefconfig"))
+        step.run(self.with_toolchain(*make, "olddefconfig"))
         lost = {line for line in self._options() if "=" in line} - {*config.read_text().split("\n")}
         if lost:
             raise LabError(f"lab: the {self.name} kernel refused {', '.join(sorted(lost))}")
-        step.run(root.inside(*make, JOBS, "bzImage", "modules"))
+        step.run(self.with_toolchain(*make, JOBS, "bzImage", "modules"))
         shutil.rmtree(self.home / "usr", ignore_errors=True)
-        step.run(root.inside(*make, f"INSTALL_MOD_PATH={self.home}/usr", "modules_install"))
+        step.run(self.with_toolchain(*make, f"INSTALL_MOD_PATH={self.home}/usr", "modules_install"))
         shutil.copy(self.build / "arch/x86/boot/bzImage", self.image)
 
     def _unpack(self, step: Step) -> None:
-        shutil.rmtree(self.home / "usr", ignore_errors=True)
-        self.home.mkdir(exist_ok=True)
-        for deb in DEBS.glob("linux-*+deb*.deb"):
+        shutil.rmtree(self.home, ignore_errors=True)
+        self.home.mkdir(parents=True)
+        for deb in self.source.kernel_packages:
             step.run(root.inside("dpkg-deb", "--extract", deb, self.home))
         headers = next(self.home.glob("usr/src/linux-headers-*-amd64"))
-        step.run(root.inside(REPO / "scripts/add-rust-metadata", headers, SOURCE, self.build))
+        script = REPO / "scripts/add-rust-metadata"
+        step.run(self.with_toolchain(script, headers, self.source.tree, self.build))
         shutil.copy(next(self.home.glob("usr/lib/modules/*/vmlinuz*")), self.image)
 
     def _pack(self, step: Step) -> None:
@@ -107,49 +119,24 @@ class Kernel:
         step.run(root.inside("sh", HERE / "initramfs.sh", self.home, *lists))
 
 
-def _fetch(step: Step) -> None:
-    """Downloads the newest release of the series: its source, and Debian's build of it."""
-    shutil.rmtree(DEBS, ignore_errors=True)
-    (DEBS / "lists/partial").mkdir(parents=True)
-    mirror = root.mirror(root.ROOT / "etc/apt")
-    (DEBS / "sources.list").write_text(f"deb {mirror} {root.SUITE}-backports main\n")
-    options = [
-        f"-oDir::Etc::SourceList={DEBS}/sources.list",
-        f"-oDir::State::Lists={DEBS}/lists",
-        f"-oDir::Cache={DEBS}",
-        "-oAPT::Sandbox::User=root",
-    ]
-    step.run(root.inside("apt-get", *options, "update", "--error-on=any", network=True))
-
-    query = root.inside("apt-cache", *options, "pkgnames", f"linux-kbuild-{SERIES}")
-    names = subprocess.run(query, capture_output=True, text=True, check=False).stdout.split()
-    if not names:
-        raise LabError(f"lab: {root.SUITE}-backports no longer has Linux {SERIES}")
-    newest = max(names, key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
-    release = newest.removeprefix("linux-kbuild-")
-    packages = [newest, f"linux-source-{SERIES}", f"linux-headers-{release}-common"]
-    packages += [
-        f"linux-{part}-{release}-amd64"
-        for part in ("base", "headers", "modules", "binary-unsigned")
-    ]
-    download = ("env", "-C", str(DEBS), "apt-get", *options, "download", *packages)
-    step.run(root.inside(*download, network=True))
-
-    shutil.rmtree(SOURCE, ignore_errors=True)
-    SOURCE.mkdir()
-    unpack = (
-        'dpkg-deb --fsys-tarfile "$0" | tar -xO --wildcards "*/linux-source-*.tar.xz"'
-        ' | xz -dT0 | tar -x -C "$1" --strip-components=1 --no-same-owner'
-    )
-    source = next(DEBS.glob("linux-source-*.deb"))
-    step.run(root.inside("bash", "-o", "pipefail", "-c", unpack, source, SOURCE))
-
+NEWEST = Source("newest", BACKPORTS)
+DEBUG = ("debug.config",)
+POISON = "slab_debug=FZP"
 
 KERNELS = {
     kernel.name: kernel
     for kernel in (
-        Kernel("stock", 1),
-        Kernel("debug", 4, ("debug.config",), boot_options="slab_debug=FZP"),
-        Kernel("kasan", 16, ("debug.config", "kasan.config"), ("LLVM=1",)),
+        Kernel("stock", NEWEST, 1),
+        Kernel("debug", NEWEST, 4, DEBUG, boot_options=POISON),
+        Kernel("kasan", NEWEST, 16, (*DEBUG, "kasan.config"), ("LLVM=1",)),
+        Kernel("7.2", Source("7.2", BACKPORTS, "7.2"), 1),
+        Kernel(
+            "7.0",
+            Source("7.0", BACKPORTS, "7.0", binaries=False),
+            4,
+            (*DEBUG, "modversions.config"),
+            boot_options=POISON,
+        ),
+        Kernel("forky", Source("forky", "forky"), 1, suite="forky"),
     )
 }

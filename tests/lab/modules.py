@@ -7,11 +7,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import LAB, REPO, LabError, root
+from . import LAB, REPO, LabError
 from .kernels import JOBS, Kernel
 from .steps import Step
 
 NAME = "drbd_transport_rdma"
+STANDIN_APIS = (22, 23)
 
 
 class NoDrbd(LabError):
@@ -57,10 +58,12 @@ class Build:
     testing: bool = False
     source: Path = REPO
     parent: Path = Path(os.environ.get("LAB_MODULES", LAB / "modules"))
+    # The transport API that the stand-in plays.
+    api: int = STANDIN_APIS[-1]
 
     @property
     def name(self) -> str:
-        return self.kernel.name + "-standin" * self.standin + "-test" * self.testing
+        return self.kernel.name + f"-standin{self.api}" * self.standin + "-test" * self.testing
 
     @property
     def folder(self) -> Path:
@@ -71,13 +74,13 @@ class Build:
         return self.folder / f"{NAME}.ko"
 
     def command(self) -> list[str | Path]:
-        host = "STANDIN=1" if self.standin else f"DRBD={LAB}/drbd/{self.kernel.name}"
+        host = f"STANDIN={self.api}" if self.standin else f"DRBD={LAB}/drbd/{self.kernel.name}"
         return [
             *("make", "-C", self.source, JOBS, f"KDIR={self.kernel.build}"),
-            *(f"OUT={self.folder}", host, *self.kernel.make_flags),
+            *(f"OUT={self.folder}", host),
             *(["TESTING=1"] if self.testing else []),
         ]
 
-    def make(self) -> None:
+    def make(self, *variables: str) -> None:
         step = Step(f"module-{self.name}", f"building the module ({self.name})")
-        step.run(root.inside(*self.command()))
+        step.run(self.kernel.with_toolchain(*self.command(), *variables))

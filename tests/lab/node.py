@@ -52,7 +52,7 @@ class Node(Guest):
     ) -> None:
         self.index = index
         self.runs = ""
-        self._host = ""
+        self._host: Path | None = None
         nics = [(self.mac(index, link), end) for link, end in enumerate(ends)]
         super().__init__(NAMES[index], kernel, nics, logs / f"{NAMES[index]}.console", cpus, root)
 
@@ -100,13 +100,15 @@ class Node(Guest):
     def load_host(self, build: Build) -> None:
         """Loads DRBD or the stand-in, whichever `build` is for."""
         if build.standin:
-            name, file = "drbd_standin", build.folder / "drbd_standin.ko"
+            file = build.folder / "drbd_standin.ko"
         else:
-            name, file = "drbd", find_drbd(self.kernel) / "drbd.ko"
-        if self._host != name:
-            unload = f"rmmod {self._host};" if self._host else "modprobe -qa lru_cache tls || true;"
+            file = find_drbd(self.kernel) / "drbd.ko"
+        if self._host != file:
+            unload = (
+                f"rmmod {self._host.stem};" if self._host else "modprobe -qa lru_cache tls || true;"
+            )
             self.run(f"{unload} insmod {in_guest(file)}")
-            self._host = name
+            self._host = file
 
     def load(self, which: str, build: Build, parameters: str = "") -> None:
         """Loads a transport by its path, because ours and DRBD's have the same name."""

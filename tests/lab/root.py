@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The Debian trixie root, which holds the toolchain and is the guests' file system."""
+"""The Debian trixie root, which holds the toolchain and is the guests' file system.
+
+A kernel of another suite gets a second root, only for that suite's toolchain.
+"""
 
 import os
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 from . import LAB, REPO, LabError
-from .steps import Command, Step, cached, digest
+from .steps import Command, Step, cached, digest, last_key
 
 ROOT = LAB / "root"
 SUITE = "trixie"
@@ -19,22 +23,34 @@ HOST_PACKAGES = {
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
 }
 
-# Backports are only added afterwards: trixie's own rustc is the one that built the stock kernel.
-PACKAGES = """
-    gcc libc6-dev make bc bison flex libelf-dev libdw-dev libssl-dev pahole xz-utils zstd cpio patch
-    rustc rust-src rustfmt rust-clippy cargo bindgen clang lld llvm
-    qemu-system-x86 busybox-static kmod mount iproute2 procps e2fsprogs drbd-utils fio git
+# Backports are never added: trixie's own rustc is the one that built the stock kernel.
+TO_BUILD = """
+    gcc libc6-dev make bc bison flex libelf-dev libdw-dev libssl-dev pahole xz-utils kmod
+    rustc rust-src bindgen
+""".split()
+TO_BOOT = "qemu-system-x86 busybox-static cpio mount iproute2 procps drbd-utils fio python3".split()
+TO_TEST = """
+    zstd patch rustfmt rust-clippy cargo clang lld llvm e2fsprogs git
     perftest linux-perf ibverbs-providers python3-pytest python3-pip mypy shellcheck ca-certificates
     python3-matplotlib debhelper dkms lintian openssl iputils-ping linux-base gcc-14-for-host
 """.split()
+FOR_DEMO = TO_BUILD + TO_BOOT
+EVERYTHING = FOR_DEMO + TO_TEST
 
 # What a command that downloads needs to see the network as the host does.
 NETWORK_FILES = ["/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs/ca-certificates.crt"]
 PASSED_VARIABLES = re.compile(r"(?i)(https?|no)_proxy|TERM|PIP_INDEX_URL")
 
 
+def folder(suite: str) -> Path:
+    return ROOT if suite == SUITE else LAB / f"root-{suite}"
+
+
 def inside(
-    *command: str | Path, network: bool = False, env: dict[str, str] | None = None
+    *command: str | Path,
+    network: bool = False,
+    env: dict[str, str] | None = None,
+    suite: str = SUITE,
 ) -> Command:
     """Wraps `command` so that it runs in the root, with the lab and the checkout in place.
 
@@ -59,7 +75,7 @@ def inside(
     for name, value in variables.items():
         argv += ["--setenv", name, value]
     for name in ("usr", "etc", "var"):
-        argv += ["--ro-bind", ROOT / name, f"/{name}"]
+        argv += ["--ro-bind", folder(suite) / name, f"/{name}"]
     for name in ("bin", "sbin", "lib", "lib64"):
         argv += ["--symlink", f"usr/{name}", f"/{name}"]
     argv += ["--proc", "/proc", "--dev", "/dev", "--dev-bind-try", "/dev/kvm", "/dev/kvm"]
@@ -92,41 +108,50 @@ def _install_host_packages() -> None:
     step.run(["apt-get", "install", "--yes", "--no-install-recommends", *missing])
 
 
-def _bootstrap(step: Step) -> None:
-    shutil.rmtree(ROOT, ignore_errors=True)
-    ROOT.mkdir()
+def _bootstrap(suite: str, packages: list[str], step: Step) -> None:
+    root = folder(suite)
+    shutil.rmtree(root, ignore_errors=True)
+    root.mkdir()
     # Unpacking a tar stream makes every file the caller's own, so no step needs privileges.
     bootstrap = 'mmdebstrap --format=tar "$@" | tar -x -C "$0" --no-same-owner --exclude="./dev/*"'
     host_mirror = mirror(Path("/etc/apt"))
     step.run(
         [
-            *("bash", "-o", "pipefail", "-c", bootstrap, ROOT),
+            *("bash", "-o", "pipefail", "-c", bootstrap, root),
             "--verbose",
             "--variant=apt",
-            f"--include={','.join(PACKAGES)}",
+            f"--include={','.join(packages)}",
             f"--keyring={HOST_PACKAGES['debian-archive-keyring']}",
             "--dpkgopt=path-exclude=/usr/share/doc/*",
             "--dpkgopt=path-exclude=/usr/share/locale/*",
             "--dpkgopt=force-unsafe-io",
-            *(SUITE, "-"),
+            *(suite, "-"),
             *([host_mirror] if host_mirror else []),
         ]
     )
     for name in NETWORK_FILES:
-        mount_point = ROOT / name.lstrip("/")
+        mount_point = root / name.lstrip("/")
         if mount_point.is_symlink():
             mount_point.unlink()
+        mount_point.parent.mkdir(parents=True, exist_ok=True)
         mount_point.touch()
-    # No drbdadm of the lab may report to DRBD's usage counter.
-    (ROOT / "etc/drbd.d/global_common.conf").write_text("global { usage-count no; }\n")
+    if "drbd-utils" in packages:
+        # No drbdadm of the lab may report to DRBD's usage counter.
+        (root / "etc/drbd.d/global_common.conf").write_text("global { usage-count no; }\n")
 
 
-def prepare() -> str:
-    """Makes sure that the root exists, and returns a key that changes with its compilers."""
+def prepare(packages: list[str] = EVERYTHING, suite: str = SUITE) -> str:
+    """Makes sure that the root has these packages. Returns a key that changes with its compilers.
+
+    A root that lacks some is made anew, because installing into it would need privileges.
+    """
     if not os.environ.get("IN_LAB"):
         _install_host_packages()
-    title = f"making a Debian {SUITE} root (about 2 minutes)"
-    cached("root", title, digest(SUITE, *PACKAGES), _bootstrap)
-    status = (ROOT / "var/lib/dpkg/status").read_text()
-    compiler = r"(?ms)^Package: (?:rustc|gcc|clang)$.*?^Version: (\S+)"
+    name = folder(suite).name
+    present = last_key(name).split()
+    if not set(packages) <= set(present):
+        title = f"making a Debian {suite} root (1 to 4 minutes)"
+        cached(name, title, " ".join(packages), partial(_bootstrap, suite, packages))
+    status = (folder(suite) / "var/lib/dpkg/status").read_text()
+    compiler = r"(?ms)^Package: (?:rustc|gcc|libclang1-\d+)$.*?^Version: (\S+)"
     return digest(*re.findall(compiler, status))

@@ -15,6 +15,7 @@ from . import LAB, LabError
 Command = Sequence[str | Path]
 
 PROGRESS_SECONDS = 30
+STAMPS = LAB / "stamps"
 
 
 def say(text: str) -> None:
@@ -66,16 +67,22 @@ class Step:
         return True
 
 
+def last_key(name: str) -> str:
+    """The key for which a cached step has last finished, or nothing."""
+    stamp = STAMPS / name
+    return stamp.read_text() if stamp.exists() else ""
+
+
 def cached(name: str, title: str, key: str, work: Callable[[Step], None]) -> str:
     """Does `work` unless it has already finished for `key`, and returns the key.
 
     The stamp is written last, so `work` must cope with what an interrupted run left behind.
     """
-    stamp = LAB / "stamps" / name
+    stamp = STAMPS / name
     stamp.parent.mkdir(parents=True, exist_ok=True)
     with stamp.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if stamp.exists() and stamp.read_text() == key:
+        if last_key(name) == key:
             return key
         stamp.unlink(missing_ok=True)
         step = Step(name, title)

@@ -116,13 +116,13 @@ class Lab:
         """Lets a seeded while pass, so that the next step meets another state each time."""
         time.sleep(self.random.uniform(0, most))
 
-    def _start(self, kind, transports, testing, parameters):
+    def _start(self, kind, transports, testing, parameters, **form):
         if testing and not self.kernel.has_kunit:
-            pytest.skip("the test build is only made for the debug and kasan kernels")
+            pytest.skip("the test build needs a kernel with KUnit")
         transports = transports or [self.options.transport] * 2
         if testing and transports[0] != "rust":
             pytest.skip("only our transport has injection hooks")
-        build = Build(self.kernel, kind is Standin, testing)
+        build = Build(self.kernel, kind is Standin, testing, **form)
         self.record_host(standin=kind is Standin)
         parameters = parameters or self.options.parameters
         self._cluster = kind(self._racks.get(self.kernel), build, transports, parameters)
@@ -142,8 +142,8 @@ class Lab:
         self.need_drbd()
         return self._start(Drbd, transports, testing, parameters)
 
-    def standin(self, *, testing=False, parameters=""):
-        return self._start(Standin, (), testing, parameters)
+    def standin(self, *, testing=False, parameters="", **form):
+        return self._start(Standin, (), testing, parameters, **form)
 
     def cluster(self, **settings):
         """Two of our nodes: on DRBD if that is there or required, and else on the stand-in."""

@@ -1,95 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What `make` says before it compiles, what `make install` does, and what `make deb` makes."""
+"""What `make install` does, and what `make deb` makes."""
 
-import os
 import re
 import subprocess
 
-import pytest
+from building import STOCK, make, mock_module, refusal
 
-from lab import REPO
 from lab.kernels import KERNELS
 from lab.modules import NAME, Build
-
-STOCK = KERNELS["stock"]
-
-
-def make(*arguments, tools=None):
-    path = f"{tools}:{os.environ['PATH']}" if tools else os.environ["PATH"]
-    command = ["make", "-s", *map(str, arguments)]
-    environment = os.environ | {"PATH": path}
-    return subprocess.run(command, cwd=REPO, env=environment, capture_output=True, text=True)
-
-
-def refusal(*arguments, **settings):
-    """The one sentence that make fails with."""
-    result = make(*arguments, **settings)
-    assert result.returncode != 0
-    [sentence] = [line for line in result.stderr.splitlines() if not re.match(r"make\b", line)]
-    assert not result.stdout
-    return sentence
-
-
-def mock_module(file, **fields):
-    """Makes an object that has nothing but what modinfo reads."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    fields = {"vermagic": f"{STOCK.modules.name} SMP"} | fields
-    strings = "".join(f'.asciz "{key}={value}"\n' for key, value in fields.items())
-    subprocess.run(["as", "-o", file], input=f".section .modinfo\n{strings}", text=True, check=True)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "sentence"),
-    [
-        ("CONFIG_RUST=y", "", "was built without CONFIG_RUST"),
-        ('"rustc 1.', '"rustc 2.', "needs the compiler that built it, rustc 2."),
-        ('UTS_RELEASE "7.3', 'UTS_RELEASE "7.2', "is not supported, only Linux 7.3 is"),
-        ("", "", "has no Rust metadata"),
-    ],
-    ids=["no-rust", "wrong-rustc", "unsupported", "no-metadata"],
-)
-def test_an_unfit_kernel_is_explained(tmp_path, old, new, sentence):
-    (tmp_path / "include/generated").mkdir(parents=True)
-    for name in (".config", "Module.symvers", "include/generated/utsrelease.h"):
-        (tmp_path / name).write_text((STOCK.build / name).read_text().replace(old, new))
-    assert sentence in refusal(f"KDIR={tmp_path}", f"OUT={tmp_path}/out", "STANDIN=1")
-
-
-def test_missing_headers_are_explained(tmp_path):
-    assert "there are no kernel headers in" in refusal(f"KDIR={tmp_path}", f"OUT={tmp_path}")
-
-
-def test_a_vendors_rdma_stack_is_explained(tmp_path):
-    mock = tmp_path / "modinfo"
-    mock.write_text('#!/bin/sh\n[ "$4 $5" = "filename rdma_cm" ] && echo /updates/rdma_cm.ko\n')
-    mock.chmod(0o755)
-    sentence = refusal(f"KDIR={STOCK.build}", f"OUT={tmp_path}", tools=tmp_path)
-    assert "/updates/rdma_cm.ko is of a vendor's RDMA stack" in sentence
-
-
-def test_make_without_drbd_says_what_it_needs(tmp_path):
-    sentence = refusal(f"KDIR={STOCK.build}", f"OUT={tmp_path}")
-    assert "DRBD 9 (9.3.2 or later) is needed" in sentence
-    assert "make DRBD=" in sentence
-
-
-@pytest.mark.parametrize(
-    ("version", "sentence"),
-    [
-        ("8.4.11", "is DRBD 8.4.11, which has no transport interface"),
-        ("9.3.1", "DRBD 9.3.1 has transport API 21, and this module needs API 22"),
-        ("9.3.3", "the sources of DRBD 9.3.3 are not in"),
-    ],
-)
-def test_an_unfit_drbd_is_explained(tmp_path, version, sentence):
-    mock_module(tmp_path / "drbd.ko", version=version)
-    for name, text in (
-        ("linux/drbd_config.h", '#define REL_VERSION "9.3.1"'),
-        ("drbd-headers/drbd_transport.h", "#define DRBD_TRANSPORT_API_VERSION 21"),
-    ):
-        (tmp_path / name).parent.mkdir()
-        (tmp_path / name).write_text(text)
-    assert sentence in refusal(f"KDIR={STOCK.build}", f"OUT={tmp_path}/out", f"DRBD={tmp_path}")
 
 
 def test_the_build_for_the_standin_is_not_installed(pytestconfig, tmp_path):
@@ -126,9 +44,12 @@ def test_install_signs_and_leaves_drbds_own_module_and_uninstall_undoes_it(tmp_p
     assert {file: file.read_bytes() for file in files} == before
 
 
-def test_the_package_passes_lintian(tmp_path):
+def test_the_package_passes_lintian_and_needs_no_compiler_of_a_fixed_name(tmp_path):
     make("deb", f"OUT={tmp_path}").check_returncode()
     [package] = tmp_path.glob("*.deb")
     subprocess.run(
         ["lintian", "--display-info", "--fail-on=error,warning,info", package], check=True
     )
+    needs = subprocess.getoutput(f"dpkg-deb --field {package} Depends")
+    assert "make" in needs
+    assert not re.search("rust|bindgen", needs)

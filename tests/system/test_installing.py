@@ -6,11 +6,13 @@ import subprocess
 import pytest
 
 from lab import LAB, REPO
+from lab.archive import series_of
 from lab.drbd import Drbd
 from lab.host import KERNEL, Host
-from lab.kernels import DEBS
 from lab.modules import NAME, Build
 from lab.node import Rack, each
+
+DEBS = KERNEL.source.home
 
 pytestmark = [pytest.mark.full, pytest.mark.stock]
 
@@ -55,7 +57,10 @@ def check_replication(host):
 def test_a_clone_is_built_installed_and_uninstalled(host, tmp_path):
     assert "is DRBD 8.4." in host.attempt("cd rdma; make")[1]
     host.install(host.pack_drbd(tmp_path))
-    assert "run 'apt install linux-source-7.3=" in host.attempt("cd rdma; make")[1]
+    assert (
+        f"run 'apt install linux-source-{series_of(host.release)}="
+        in host.attempt("cd rdma; make")[1]
+    )
     host.install(*DEBS.glob("linux-source-*.deb"))
     theirs = chosen(host)
 

@@ -62,7 +62,7 @@ def passed():
 @pytest.mark.parametrize(("suite", "case"), CASES)
 def test_kunit(lab, passed, suite, case):
     if not lab.kernel.has_kunit:
-        pytest.skip("the stock kernel has no KUnit")
+        pytest.skip("Debian's kernels have no KUnit")
     if suite not in passed:
         passed[suite] = set()
         cluster = lab.cluster(testing=True)

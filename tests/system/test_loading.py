@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Loading and unloading."""
 
+import re
+import subprocess
+
 import pytest
 
 from lab import LabError
@@ -57,6 +60,22 @@ def test_a_module_for_another_release_of_drbd_is_refused(lab):
     a.run(f"rmmod drbd; insmod {drbd}")
 
 
+def test_a_module_with_other_symbol_versions_is_refused(lab):
+    """Our module plays one that was built for other headers, with a checksum changed."""
+    if not lab.kernel.has_option("MODVERSIONS"):
+        pytest.skip("only KERNEL=7.0 has symbol versions")
+    cluster = lab.drbd("rust", "rust")
+    cluster.a.unload()
+    versions = subprocess.getoutput(f"modprobe --show-modversions {cluster.build.module}")
+    for symbol in ("rdma_connect", "drbd_register_transport_class"):
+        [crc] = re.findall(rf"(?m)^0x(\w+)\s+{symbol}$", versions)
+        crc = bytes.fromhex(crc)[::-1]
+        other = cluster.build.folder / f"other-{symbol}.elf"
+        other.write_bytes(cluster.build.module.read_bytes().replace(crc, b"else"))
+        assert cluster.a.attempt(f"insmod {in_guest(other)}")[0] != 0
+        assert f"disagrees about version of symbol {symbol}" in cluster.a.log()
+
+
 def test_a_type_of_service_out_of_range_is_refused(lab):
     cluster = lab.cluster()
     cluster.a.unload()
@@ -68,7 +87,7 @@ def test_a_type_of_service_out_of_range_is_refused(lab):
 def test_the_production_build_has_no_test_code(lab):
     kernel = lab.kernel
     if not kernel.has_kunit:
-        pytest.skip("the test build is only made for the debug and kasan kernels")
+        pytest.skip("the test build needs a kernel with KUnit")
     standin = not has_drbd(kernel)
     production, test = (
         Build(kernel, standin, testing).module.read_bytes() for testing in (False, True)

@@ -57,9 +57,9 @@ def test_a_volume_is_replicated(lab, primary, secondary, dialler, protocol):
     assert cluster.connects(a) == 1
 
 
-@pytest.mark.parametrize("extension", ["on", "off"])
-def test_the_standin_gets_every_byte_and_sees_no_breach_of_contract(lab, extension):
-    cluster = lab.standin(parameters=f"extension={extension}")
+@pytest.mark.parametrize(("extension", "api"), [("on", 22), ("on", 23), ("off", 23)])
+def test_the_standin_gets_every_byte_and_sees_no_breach_of_contract(lab, extension, api):
+    cluster = lab.standin(parameters=f"extension={extension}", api=api)
     cluster.up(links=2)
     cluster.write()
     cluster.disconnect(cluster.b)
@@ -95,6 +95,8 @@ def test_three_nodes_share_one_listener_each(lab, third):
 
 @pytest.mark.reboot
 def test_a_path_lives_in_the_namespace_that_it_was_made_in(lab):
+    if not lab.kernel.rxe_has_namespaces:
+        pytest.skip("rxe works in network namespaces only from Linux 7.1")
     cluster = lab.drbd()
     a = cluster.a
     a.delete_device(1)

@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What the tests of the build have in common."""
+
+import os
+import re
+import subprocess
+
+from lab import REPO
+from lab.kernels import KERNELS
+
+STOCK = KERNELS["stock"]
+
+
+def make(*arguments, tools=None):
+    path = f"{tools}:{os.environ['PATH']}" if tools else os.environ["PATH"]
+    command = ["make", "-s", *map(str, arguments)]
+    environment = os.environ | {"PATH": path}
+    return subprocess.run(command, cwd=REPO, env=environment, capture_output=True, text=True)
+
+
+def complaints(result):
+    return [line for line in result.stderr.splitlines() if not re.match(r"make\b", line)]
+
+
+def refusal(*arguments, **settings):
+    """The one sentence that make fails with."""
+    result = make(*arguments, **settings)
+    assert result.returncode != 0
+    [sentence] = complaints(result)
+    assert not result.stdout
+    return sentence
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def mock_tool(file, script):
+    file.write_text(f"#!/bin/sh\n{script}\n")
+    file.chmod(0o755)
+
+
+def mock_module(file, **fields):
+    """Makes an object that has nothing but what modinfo reads."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    fields = {"vermagic": f"{STOCK.modules.name} SMP"} | fields
+    strings = "".join(f'.asciz "{key}={value}"\n' for key, value in fields.items())
+    subprocess.run(["as", "-o", file], input=f".section .modinfo\n{strings}", text=True, check=True)

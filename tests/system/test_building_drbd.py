@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""How `make` meets the releases of DRBD. Their trees are mocked."""
+
+import re
+import subprocess
+
+import pytest
+from building import STOCK, mock_module, refusal, write_files
+
+from lab import REPO
+from lab.modules import Build
+
+
+def test_make_without_drbd_says_what_it_needs(tmp_path):
+    sentence = refusal(f"KDIR={STOCK.build}", f"OUT={tmp_path}")
+    assert "DRBD 9 (9.3.2 or later) is needed" in sentence
+    assert "make DRBD=" in sentence
+
+
+@pytest.mark.parametrize(
+    ("version", "api", "sentence"),
+    [
+        ("8.4.11", 21, "is DRBD 8.4.11, which has no transport interface"),
+        ("9.3.1", 21, "DRBD 9.3.1 has transport API 21, and this module needs API 22 or 23"),
+        ("9.3.1", 24, "DRBD 9.3.1 has transport API 24, and this module needs API 22 or 23"),
+        ("9.3.3", 22, "the sources of DRBD 9.3.3 are not in"),
+    ],
+)
+def test_an_unfit_drbd_is_explained(tmp_path, version, api, sentence):
+    mock_module(tmp_path / "drbd.ko", version=version)
+    files = {
+        "linux/drbd_config.h": '#define REL_VERSION "9.3.1"',
+        "drbd-headers/drbd_transport.h": f"#define DRBD_TRANSPORT_API_VERSION {api}",
+    }
+    write_files(tmp_path, files)
+    assert sentence in refusal(f"KDIR={STOCK.build}", f"OUT={tmp_path}/out", f"DRBD={tmp_path}")
+
+
+@pytest.mark.parametrize(
+    ("header", "name", "constants"),
+    [
+        ("drbd_genl_api.h", "net_conf", "linux"),
+        ("drbd_nl_gen.h", "net_conf", "uapi/linux"),
+        ("drbd_nl_types.h", "drbd_net_conf", "uapi/linux"),
+    ],
+)
+def test_the_settings_are_found_in_drbds_tree_and_not_the_kernels(
+    tmp_path, header, name, constants
+):
+    files = {
+        "linux/drbd_config.h": "",
+        f"drbd-headers/{constants}/drbd.h": "#define MOCK_SIZE 77",
+        f"drbd-headers/linux/{header}": (
+            f"#include <linux/drbd.h>\nstruct {name} {{ char mock[MOCK_SIZE]; }};"
+        ),
+        "drbd-headers/drbd_transport.h": f"struct drbd_transport {{ struct {name} *net_conf; }};",
+    }
+    write_files(tmp_path / "drbd", files)
+    variables = (f"M={REPO}", f"MO={tmp_path}", f"DRBD_SOURCE={tmp_path}/drbd")
+    subprocess.run(
+        ["make", "-C", STOCK.build, *variables, "bindings/drbd/drbd_bindings.o"], check=True
+    )
+    bindings = (tmp_path / "bindings/drbd/generated.rs").read_text()
+    assert f"pub type drbd_settings = {name};" in bindings
+    assert re.search(rf"pub struct {name} {{\s+pub mock: \[ffi::c_char; 77usize\]", bindings)
+
+
+def test_the_module_has_the_symbol_versions_of_drbds_own_build(lab):
+    if not lab.kernel.has_option("MODVERSIONS"):
+        pytest.skip("only KERNEL=7.0 has symbol versions")
+    theirs = (lab.need_drbd() / "Module.symvers").read_text().splitlines()
+    exported = {name: int(crc, 16) for crc, name, *_ in map(str.split, theirs)}
+    module = Build(lab.kernel, standin=False).module
+    ours = subprocess.getoutput(f"modprobe --show-modversions {module}").splitlines()
+    wanted = {name: int(crc, 16) for crc, name in map(str.split, ours) if name in exported}
+    assert "drbd_register_transport_class" in wanted
+    assert wanted.items() <= exported.items()
