@@ -33,13 +33,23 @@ package_version() {
 provide_metadata() {
 	! has_metadata "$kdir" || return 0
 	key=$({ realpath "$kdir"; cat "$kdir/.config" "$kdir/Module.symvers"; } | sha256sum)
-	if [ "$(cat "$1/key" 2>/dev/null)" != "$key" ]; then
-		rm -rf "$1"
-		mkdir -p "$1"
-		find_metadata "$1"
-		echo "$key" >"$1/key"
-	fi
+	named=${KSRC:+$(realpath -m "$KSRC")}
+	case $(cat "$1/key" 2>/dev/null) in
+	"$key $named") ;;
+	"$key "*) [ -z "$named" ] || make_metadata "$1" ;;
+	*) make_metadata "$1" ;;
+	esac
 	kdir=$1
+}
+
+# Usage: make_metadata FOLDER
+make_metadata() {
+	[ ! -e "$1" ] || [ -e "$1/key" ] || die "$1 is in the way; remove it, or choose another OUT."
+	rm -rf "$1"
+	mkdir -p "$1"
+	: >"$1/key"
+	find_metadata "$1"
+	echo "$key $named" >"$1/key"
 }
 
 # Usage: find_metadata FOLDER
@@ -75,13 +85,25 @@ regenerate_from_debian() {
 	rm -rf "$2/unpacked"
 }
 
+# Usage: differences HEADERS SOURCE
+#
+# Prints what shows that these are not of the same Linux, a line each.
+differences() {
+	numbers='^(VERSION|PATCHLEVEL|SUBLEVEL) ='
+	ours=$(grep -sE "$numbers" "$1/Makefile") && [ "$ours" = "$(grep -sE "$numbers" "$2/Makefile")" ] ||
+		echo version
+	for part in include arch; do
+		LC_ALL=C diff -rq "$1/$part" "$2/$part" 2>/dev/null |
+			sed -n "s|^Files .*/\($part/.*\.h\) differ$|\1|p"
+	done
+}
+
 # Usage: regenerate_from_tree SOURCE FOLDER
 regenerate_from_tree() {
 	[ -e "$1/rust/kernel/lib.rs" ] || die "$1 is not a source tree of Linux."
 	# Bindings from other headers would have other layouts, and nothing later would notice.
-	other=$(LC_ALL=C diff -rq "$(top_of "$kdir")/include/linux" "$1/include/linux" |
-		sed -n 's|^Files .*\(/include/linux/.*\) differ$|\1|p' | head -n 1)
-	[ -z "$other" ] || die "$1 is not the source of Linux $release: its ${other#/} differs."
+	other=$(differences "$(top_of "$kdir")" "$1" | head -n 1)
+	[ -z "$other" ] || die "$1 is not the source of Linux $release: its $other differs."
 	[ ! -e "$1/.config" ] ||
 		die "$1 has been configured, and kbuild only builds outside a clean tree;" \
 			"run 'make mrproper' in a copy of it."

@@ -7,6 +7,7 @@ A kernel of another suite gets a second root, only for that suite's toolchain.
 import os
 import re
 import shutil
+import subprocess
 from functools import partial
 from pathlib import Path
 
@@ -26,13 +27,13 @@ HOST_PACKAGES = {
 # Backports are never added: trixie's own rustc is the one that built the stock kernel.
 TO_BUILD = """
     gcc libc6-dev make bc bison flex libelf-dev libdw-dev libssl-dev pahole xz-utils kmod
-    rustc rust-src bindgen
+    openssl rustc rust-src bindgen
 """.split()
 TO_BOOT = "qemu-system-x86 busybox-static cpio mount iproute2 procps drbd-utils fio python3".split()
 TO_TEST = """
     zstd patch rustfmt rust-clippy cargo clang lld llvm e2fsprogs git
     perftest linux-perf ibverbs-providers python3-pytest python3-pip mypy shellcheck ca-certificates
-    python3-matplotlib debhelper dkms lintian openssl iputils-ping linux-base gcc-14-for-host
+    python3-matplotlib debhelper dkms lintian iputils-ping linux-base gcc-14-for-host
 """.split()
 FOR_DEMO = TO_BUILD + TO_BOOT
 EVERYTHING = FOR_DEMO + TO_TEST
@@ -97,6 +98,12 @@ def mirror(apt: Path) -> str | None:
     return None
 
 
+def _mirror_options() -> list[str]:
+    """How old the host lets its mirror's index be. That of a snapshot or a cache may be old."""
+    query = ["apt-config", "dump", "Acquire::Check-Valid-Until"]
+    return subprocess.check_output(query, text=True).splitlines()
+
+
 def _install_host_packages() -> None:
     missing = [name for name, path in HOST_PACKAGES.items() if not Path(path).exists()]
     if not missing:
@@ -120,6 +127,7 @@ def _bootstrap(suite: str, packages: list[str], step: Step) -> None:
             *("bash", "-o", "pipefail", "-c", bootstrap, root),
             "--verbose",
             "--variant=apt",
+            *(f"--aptopt={option}" for option in _mirror_options()),
             f"--include={','.join(packages)}",
             f"--keyring={HOST_PACKAGES['debian-archive-keyring']}",
             "--dpkgopt=path-exclude=/usr/share/doc/*",

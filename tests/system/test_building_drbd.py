@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """How `make` meets the releases of DRBD. Their trees are mocked."""
 
+import os
 import re
 import subprocess
 
@@ -36,6 +37,23 @@ def test_an_unfit_drbd_is_explained(tmp_path, version, api, sentence):
     assert sentence in refusal(f"KDIR={STOCK.build}", f"OUT={tmp_path}/out", f"DRBD={tmp_path}")
 
 
+def generate_bindings(folder, files, **environment):
+    write_files(folder / "drbd", {"linux/drbd_config.h": ""} | files)
+    variables = (f"M={REPO}", f"MO={folder}", f"DRBD_SOURCE={folder}/drbd")
+    command = ["make", "-C", STOCK.build, *variables, "bindings/drbd/drbd_bindings.o"]
+    subprocess.run(command, check=True, env=os.environ | environment)
+    return (folder / "bindings/drbd/generated.rs").read_text()
+
+
+def test_enums_get_cs_name_for_cfi_even_without_rustfmt(tmp_path):
+    files = {
+        "drbd-headers/linux/drbd_nl_types.h": "struct mock { enum drbd_stream { MOCK } mock; };",
+        "drbd-headers/drbd_transport.h": "struct drbd_transport { struct mock *net_conf; };",
+    }
+    bindings = generate_bindings(tmp_path, files, RUSTFMT="/nonexistent")
+    assert re.search(r"# \[repr\(C\)] # \[derive [^]]*] pub enum drbd_stream ", bindings)
+
+
 @pytest.mark.parametrize(
     ("header", "name", "constants"),
     [
@@ -48,19 +66,13 @@ def test_the_settings_are_found_in_drbds_tree_and_not_the_kernels(
     tmp_path, header, name, constants
 ):
     files = {
-        "linux/drbd_config.h": "",
         f"drbd-headers/{constants}/drbd.h": "#define MOCK_SIZE 77",
         f"drbd-headers/linux/{header}": (
             f"#include <linux/drbd.h>\nstruct {name} {{ char mock[MOCK_SIZE]; }};"
         ),
         "drbd-headers/drbd_transport.h": f"struct drbd_transport {{ struct {name} *net_conf; }};",
     }
-    write_files(tmp_path / "drbd", files)
-    variables = (f"M={REPO}", f"MO={tmp_path}", f"DRBD_SOURCE={tmp_path}/drbd")
-    subprocess.run(
-        ["make", "-C", STOCK.build, *variables, "bindings/drbd/drbd_bindings.o"], check=True
-    )
-    bindings = (tmp_path / "bindings/drbd/generated.rs").read_text()
+    bindings = generate_bindings(tmp_path, files)
     assert f"pub type drbd_settings = {name};" in bindings
     assert re.search(rf"pub struct {name} {{\s+pub mock: \[ffi::c_char; 77usize\]", bindings)
 

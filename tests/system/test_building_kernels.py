@@ -19,7 +19,7 @@ def mock_kernel(folder, *, release="7.0.1", config=(), recipe="true", metadata=T
     files = {
         ".config": options,
         "Module.symvers": "",
-        "Makefile": f"modules:\n\t@{recipe}\n",
+        "Makefile": f"VERSION = 7\nmodules:\n\t@{recipe}\n",
         "include/generated/utsrelease.h": f'#define UTS_RELEASE "{release}"\n',
         "include/linux/bio.h": "struct bio;\n",
     }
@@ -90,24 +90,28 @@ def test_the_tools_that_built_the_kernel_are_found_by_their_versioned_names(tmp_
 @pytest.mark.parametrize(
     ("files", "sentence"),
     [
-        ({"README": ""}, "is not a source tree of Linux"),
-        (
-            {"rust/kernel/lib.rs": "", "include/linux/bio.h": "struct other;\n"},
-            "is not the source of Linux 7.0.1: its include/linux/bio.h differs",
-        ),
-        (
-            {"rust/kernel/lib.rs": "", "include/linux/bio.h": "struct bio;\n", ".config": ""},
-            "run 'make mrproper'",
-        ),
+        ({"rust/kernel/lib.rs": None}, "is not a source tree of Linux"),
+        ({"Makefile": "VERSION = 8\n"}, "is not the source of Linux 7.0.1: its version differs"),
+        ({"include/linux/bio.h": "struct other;\n"}, "its include/linux/bio.h differs"),
+        ({".config": ""}, "run 'make mrproper'"),
     ],
-    ids=["not-linux", "another-linux", "configured"],
+    ids=["not-linux", "another-version", "other-headers", "configured"],
 )
 def test_an_unfit_source_tree_is_explained_whether_named_or_linked(tmp_path, files, sentence):
     kernel = mock_kernel(tmp_path, metadata=False)
-    write_files(tmp_path / "source", files)
+    files = {"rust/kernel/lib.rs": "", "Makefile": "VERSION = 7\n"} | files
+    write_files(
+        tmp_path / "source", {name: text for name, text in files.items() if text is not None}
+    )
     assert sentence in refusal(*kernel, f"KSRC={tmp_path}/source")
     (tmp_path / "linux-7.0.1").symlink_to("source")
     assert sentence in refusal(*kernel)
+
+
+def test_a_folder_that_the_build_has_not_made_is_not_removed(tmp_path):
+    write_files(tmp_path / "out", {"kernel/precious": ""})
+    assert "out/kernel is in the way" in refusal(*mock_kernel(tmp_path, metadata=False))
+    assert (tmp_path / "out/kernel/precious").exists()
 
 
 @pytest.fixture
