@@ -39,13 +39,17 @@ $(eval $(call uses,drbd_rdma,proto support rdma drbd))
 rustflags-y += -L $(obj) $(if $(TESTING),--cfg testing) $(if $(filter 22,$(STANDIN)),--cfg api_22)
 
 # For rust/support/compat.rs.
-RUSTFLAGS_$(support) += $(if $(filter 7.0 7.1 7.2,$(VERSION).$(PATCHLEVEL)),--cfg before_7_3)
+RUSTFLAGS_$(support) += $(if $(filter 6.% 7.0 7.1 7.2,$(VERSION).$(PATCHLEVEL)),--cfg before_7_3)
 
 version := rust-$(file < $(src)/VERSION)$(if $(STANDIN),-standin)$(if $(TESTING),-test)
 drbd_version = $(shell sed -n 's/^.define REL_VERSION //p' $(DRBD_SOURCE)/linux/drbd_config.h)
 CFLAGS_drbd_rdma/module.o := -DTRANSPORT_VERSION='"$(version)"' \
 	$(if $(STANDIN),,-DDRBD_VERSION='$(drbd_version)')
 CFLAGS_bindings/support/trace.o := -I$(src)/bindings/support
+
+ifdef TESTING
+drbd_transport_rdma-y += tests/kunit/glue.o
+endif
 
 ifdef STANDIN
 obj-m += drbd_standin.o
@@ -63,11 +67,12 @@ bindgen_flags = -Wp,-MMD,$(depfile) -w -fno-builtin --target=$(shell $(CC) -dump
 	$(filter -D% -std=% -fms-% -fshort-wchar -funsigned-char,$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS))
 
 # CFI gives an enum the same name as C does only if it is repr(C), which bindgen cannot write.
+# Without rustfmt, its output is one line with spaces between all tokens.
 quiet_cmd_bindgen = BINDGEN $@
       cmd_bindgen = set -f; $(BINDGEN) $< -o $@ $$(grep -v '^$(pound)' $(dir $<)parameters) \
 	--rust-target 1.68 --use-core --ctypes-prefix ffi --with-derive-default --no-debug '.*' \
 	--no-layout-tests --no-doc-comments -- $(bindgen_flags); \
-	sed -i 's/^$(pound)\[repr(u32)]$$/$(pound)[repr(C)]/' $@
+	sed -i 's/\[repr *(u32)]/[repr(C)]/g' $@
 
 $(obj)/bindings/%/generated.rs: $(src)/bindings/%/shims.c $(src)/bindings/%/parameters FORCE
 	$(call if_changed_dep,bindgen)

@@ -3,7 +3,13 @@
 //! Why a path is down, and what to tell the administrator about it.
 
 use crate::log::Level;
-use core::fmt;
+use core::{
+    fmt,
+    mem::{
+        discriminant,
+        Discriminant, //
+    }, //
+};
 use kernel::prelude::*;
 use proto::{
     Refusal,
@@ -22,6 +28,9 @@ use support::{
     },
     Name, //
 };
+
+/// A [`Cause`] without its details.
+pub(crate) type Kind = (Discriminant<Cause>, Option<Discriminant<Refusal>>);
 
 /// Why an attempt has failed, or a lane has been lost.
 ///
@@ -108,6 +117,15 @@ impl Cause {
             EADDRINUSE => Self::PortInUse,
             _ => Self::Error(error),
         }
+    }
+
+    /// What makes two causes the same for the log. Each refusal has its own remedy.
+    pub(crate) fn kind(self) -> Kind {
+        let refusal = match self {
+            Self::Refused(refusal) => Some(discriminant(&refusal)),
+            _ => None,
+        };
+        (discriminant(&self), refusal)
     }
 
     /// How loudly to report this, if at all.

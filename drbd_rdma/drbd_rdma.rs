@@ -11,13 +11,14 @@
 //!
 //! From outermost to innermost, after any of DRBD's own:
 //!
-//! 1. a transport's configuration, then a path's mailbox slot;
+//! 1. a transport's configuration, then a path's mailbox slot, then the mutex of its `drbd::Path`;
 //! 2. the list of listeners, then a listener's routes;
 //! 3. a session's reader, then its state;
 //! 4. the gate of an RDMA id;
-//! 5. spinlocks, which are all leaves.
+//! 5. spinlocks. A mailbox's comes before an id's inbox, because mail can drop an id.
 //!
-//! The control stream is delivered with none of them held.
+//! The control stream is delivered with none of them held, under the mutex of `drbd::Control` and
+//! in an RCU read-side section. DRBD calls back from there, so only spinlocks may follow.
 
 #![deny(unsafe_code)]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used)]

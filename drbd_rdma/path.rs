@@ -3,7 +3,10 @@
 //! A configured path: what lasts from one session to the next.
 
 use crate::{
-    cause::Cause,
+    cause::{
+        Cause,
+        Kind, //
+    },
     connector::Mailbox,
     log::{
         Level,
@@ -13,10 +16,6 @@ use crate::{
 };
 use core::{
     fmt,
-    mem::{
-        discriminant,
-        Discriminant, //
-    },
     time::Duration, //
 };
 use drbd::Event;
@@ -79,7 +78,7 @@ struct Record {
     limits: Option<DeviceLimits>,
     last_error: Option<(Cause, Duration)>,
     /// The kinds of cause that have been logged since the path was last up, newest first.
-    logged: [Option<Discriminant<Cause>>; 8],
+    logged: [Option<Kind>; 8],
 }
 
 #[pin_data]
@@ -164,10 +163,14 @@ impl Path {
 
     pub(crate) fn say(&self, level: Level, message: fmt::Arguments<'_>) {
         if self.rate_limit.allows() {
-            let (local, peer) = (self.drbd.local, self.drbd.peer);
-            self.tag
-                .say(level, format_args!("path {local} - {peer}: {message}"));
+            self.say_unlimited(level, message);
         }
+    }
+
+    fn say_unlimited(&self, level: Level, message: fmt::Arguments<'_>) {
+        let (local, peer) = (self.drbd.local, self.drbd.peer);
+        self.tag
+            .say(level, format_args!("path {local} - {peer}: {message}"));
     }
 
     pub(crate) fn trace(&self, event: Event, detail: fmt::Arguments<'_>) {
@@ -177,15 +180,15 @@ impl Path {
     /// Records what has gone wrong. Each kind of cause is logged once until the path is up again.
     pub(crate) fn report(&self, cause: Cause) {
         let Some(level) = cause.level() else { return };
-        let kind = Some(discriminant(&cause));
+        let kind = Some(cause.kind());
         let mut record = self.record.lock();
         record.last_error = Some((cause, time::now()));
-        if !record.logged.contains(&kind) {
+        if !record.logged.contains(&kind) && self.rate_limit.allows() {
             record.logged.rotate_right(1);
             let [newest, ..] = &mut record.logged;
             *newest = kind;
             drop(record);
-            self.say(level, format_args!("{cause}"));
+            self.say_unlimited(level, format_args!("{cause}"));
         }
     }
 

@@ -48,6 +48,8 @@ u64 shim_get_jiffies_64(void)
 	return get_jiffies_64();
 }
 
+const gfp_t SHIM_GFP_NOIO = GFP_NOIO;
+
 unsigned int shim_memalloc_noio_save(void)
 {
 	return memalloc_noio_save();
@@ -101,6 +103,22 @@ struct net *shim_init_net(void)
 struct net *shim_maybe_get_net(struct net *net)
 {
 	return maybe_get_net(net);
+}
+
+u64 shim_net_cookie(const struct net *net)
+{
+	return net->net_cookie;
+}
+
+struct net *shim_get_net_by_cookie(u64 cookie)
+{
+	struct net *net;
+
+	guard(rcu)();
+	for_each_net_rcu(net)
+		if (net->net_cookie == cookie)
+			return maybe_get_net(net);
+	return NULL;
 }
 
 struct net *shim_get_net(struct net *net)

@@ -13,6 +13,7 @@ use kernel::{
             Atomic,
             Release, //
         },
+        rcu,
         Arc,
         Mutex, //
     }, //
@@ -106,12 +107,18 @@ impl Control {
         if let Some((link, epoch)) = &self.0 {
             let mut state = link.state.lock();
             if state.epoch == *epoch && self.is_ready() {
+                // DRBD's handlers count on being called as from a softirq: they look up volumes
+                // without a lock or a reference, and `del-minor` frees those after a grace period.
+                let _section = rcu::read_lock();
                 f(link.transport, &mut state.scratch);
             }
         }
     }
 
     /// Hands over the next bytes of the stream, which DRBD acts on before this returns.
+    ///
+    /// This trusts DRBD to parse whatever it is given. DRBD 9.3.3 does not deserve that in full: a
+    /// well-formed packet with a command that is not for this stream makes it call a null pointer.
     pub fn deliver(&self, bytes: &[u8]) {
         for chunk in bytes.chunks(PAGE_SIZE) {
             self.call(|transport, scratch| {

@@ -19,7 +19,8 @@ use support::{
     compat::EAFNOSUPPORT,
     gfp,
     Net,
-    SockAddr, //
+    SockAddr,
+    WeakNet, //
 };
 
 /// # Invariants
@@ -40,6 +41,8 @@ pub struct Path {
     pub local: SocketAddr,
     /// The peer's.
     pub peer: SocketAddr,
+    /// DRBD holds no reference to the namespace, which can be freed while the path still exists.
+    net: Option<WeakNet>,
     state: Arc<Mutex<State>>,
 }
 
@@ -47,6 +50,7 @@ impl Path {
     fn new(
         local: SocketAddr,
         peer: SocketAddr,
+        net: Option<WeakNet>,
         raw: Option<NonNull<c::drbd_path>>,
     ) -> Result<Self> {
         let state = new_mutex!(
@@ -57,12 +61,17 @@ impl Path {
             "drbd::path"
         );
         let state = Arc::pin_init(state, gfp()?)?;
-        Ok(Self { local, peer, state })
+        Ok(Self {
+            local,
+            peer,
+            net,
+            state,
+        })
     }
 
     /// # Safety
     ///
-    /// `raw` must be a new path, and stay valid until [`Self::revoke`] has been called.
+    /// `raw` must be a path that is being added, and stay valid until [`Self::revoke`] has been called.
     pub(crate) unsafe fn from_raw(raw: *mut c::drbd_path) -> Result<Self> {
         // SAFETY: The path is valid, and its addresses never change.
         let (local, peer) = unsafe {
@@ -72,13 +81,15 @@ impl Path {
             )
         };
         let (local, peer) = local.get().zip(peer.get()).ok_or(EAFNOSUPPORT)?;
-        Self::new(local, peer, NonNull::new(raw))
+        // SAFETY: The netlink request that is adding the path holds the namespace that it came from.
+        let net = unsafe { WeakNet::from_raw((*raw).net) };
+        Self::new(local, peer, Some(net), NonNull::new(raw))
     }
 
     /// A path that DRBD has never heard of.
     #[cfg(testing)]
     pub fn detached(local: SocketAddr, peer: SocketAddr) -> Result<Self> {
-        Self::new(local, peer, None)
+        Self::new(local, peer, None, None)
     }
 
     pub(crate) fn revoke(&self) {
@@ -89,9 +100,8 @@ impl Path {
     ///
     /// DRBD lets a namespace go while it is configured, so hold this only while connecting or connected.
     pub fn net(&self) -> Option<Net> {
-        let state = self.state.lock();
-        // SAFETY: The path is valid, and DRBD removes it before its namespace is freed.
-        unsafe { Net::try_get((*state.raw?.as_ptr()).net) }
+        self.state.lock().raw?;
+        self.net?.upgrade()
     }
 
     /// Tells DRBD, and through it user space, whether the path carries traffic.

@@ -151,11 +151,10 @@ impl<'a> Bios<'a> {
     ///
     /// While the connection is over its `max-buffers`, each call first sleeps for 100 ms.
     pub fn allocate(&self, size: usize) -> Result<Charged<'a>> {
-        support::gfp()?;
+        let flags = support::raw_gfp()?;
         let size = size.clamp(PAGE_SIZE, PAGE_SIZE << 8) as c_uint;
         // SAFETY: The connection is valid, and has its `net_conf`.
-        let page =
-            unsafe { c::drbd_alloc_pages(self.connection.0, kernel::bindings::GFP_KERNEL, size) };
+        let page = unsafe { c::drbd_alloc_pages(self.connection.0, flags, size) };
         let page = NonNull::new(page).ok_or(ENOMEM)?;
         // SAFETY: The page is alive, and ours alone: DRBD only reuses one that nobody else holds.
         let memory = unsafe {

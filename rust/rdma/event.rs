@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! The callbacks that C calls. This is all the code that ever runs under `handler_mutex`, apart
-//! from one call in `Id::accept`. It takes no sleeping lock, and runs none of a caller's code.
+//! The callbacks that C calls.
+//!
+//! Only they and what they call run under `handler_mutex`, apart from one call in `Id::accept`.
+//! They take no sleeping lock, and run none of a caller's code. A connection request may sleep, to
+//! allocate its [`Shared`] and its reaper.
 
 use crate::{
     c,

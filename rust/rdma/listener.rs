@@ -40,7 +40,12 @@ impl Id<Bound> {
 impl Id<Listening> {
     /// Claims a request. It wakes nobody until [`Id::set_waker`]. This does not sleep.
     pub fn next_request(&self) -> Option<Id<Requested>> {
-        self.shared().inbox.lock().requests.pop()
+        let mut inbox = self.shared().inbox.lock();
+        // A request that comes while a wildcard listener is closing can miss its device's removal.
+        match inbox.failure {
+            None => inbox.requests.pop(),
+            Some(_) => None,
+        }
     }
 }
 

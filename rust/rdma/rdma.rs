@@ -36,8 +36,9 @@
 //! # Locks
 //!
 //! Each id has a *gate*, a mutex that calls into the RDMA core hold, and that the reaper takes to
-//! wait for them. It comes before `handler_mutex`. Each also has an *inbox*, a leaf spinlock, which
-//! is all that the C callbacks take. Neither is ever held while a caller's code runs.
+//! wait for them. It comes before `handler_mutex`. Each also has an *inbox*, a spinlock, which the
+//! C callbacks take. For a connection request they also allocate, and start a reaper under its
+//! executor's spinlock. None of these locks is ever held while a caller's code runs.
 
 mod connection;
 mod device;

@@ -57,6 +57,11 @@ impl Reaper {
         };
         // The id goes last, because it is what keeps the device from being removed.
         if let Some(id) = id {
+            // An address request holds no reference to its id, and the core only cancels it if the
+            // id is still in the state that made it. A removal or a failure ends that state early.
+            // SAFETY: The id is valid, and no call can make a request any more. This waits for the
+            // request's callback, and so for a `handler_mutex`, which we do not hold: see below.
+            unsafe { c::rdma_addr_cancel(&raw mut (*id.0.as_ptr()).route.addr.dev_addr) };
             // SAFETY: We have taken the id out of everyone's reach, and its queue pair is gone. A
             // job of our own queue does not hold a `handler_mutex`, and neither does whoever drops
             // the stack, since no caller's code ever runs under one.

@@ -14,14 +14,22 @@ use kernel::{
     prelude::*, //
 };
 
-/// The flags for an allocation that may sleep.
+/// The flags for an allocation that may sleep: `GFP_NOIO`, so it is safe wherever it is made.
 ///
 /// Every allocation of the module asks here first, so that the test build can fail each in turn.
-/// Otherwise this cannot fail. Inside [`no_io`], the flags mean `GFP_NOIO`.
+/// Otherwise this cannot fail.
 #[inline]
 pub fn gfp() -> Result<Flags> {
+    // SAFETY: `Flags` are a `gfp_t` and, being of the same size, nothing else. The kernel crate has
+    // no constant for these, and no constructor.
+    raw_gfp().map(|raw| unsafe { core::mem::transmute::<c::gfp_t, Flags>(raw) })
+}
+
+/// [`gfp`], for an allocator in C.
+#[inline]
+pub fn raw_gfp() -> Result<c::gfp_t> {
     fault::point(fault::Site::Allocation)?;
-    Ok(GFP_KERNEL)
+    Ok(c::SHIM_GFP_NOIO)
 }
 
 /// A vector of `count` things from `make`, with no room to spare.
@@ -36,7 +44,7 @@ pub fn collect<T, A: Allocator>(
     Ok(all)
 }
 
-/// Runs `f` so that none of its allocations starts I/O, not even those of the C code it calls.
+/// Runs `f` so that the allocations of the C code that it calls start no I/O either.
 #[inline]
 pub fn no_io<T>(f: impl FnOnce() -> T) -> T {
     // SAFETY: This only sets a flag of the current task.

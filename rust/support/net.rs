@@ -60,6 +60,30 @@ impl Drop for Net {
     }
 }
 
+/// The name of a network namespace, which keeps nothing of it alive: its `net_cookie`.
+#[derive(Clone, Copy)]
+pub struct WeakNet(u64);
+
+impl WeakNet {
+    /// Names `net`.
+    ///
+    /// # Safety
+    ///
+    /// `net` must be alive during the call.
+    pub unsafe fn from_raw(net: *const c::net) -> Self {
+        // SAFETY: The caller vouches for it.
+        Self(unsafe { c::shim_net_cookie(net) })
+    }
+
+    /// Takes a reference, unless the namespace is gone or going. This looks through all of them.
+    pub fn upgrade(self) -> Option<Net> {
+        // SAFETY: The function has no requirements. Cookies are never used twice.
+        let net = unsafe { c::shim_get_net_by_cookie(self.0) };
+        // INVARIANT: It has taken a reference.
+        (!net.is_null()).then(|| Net(net))
+    }
+}
+
 /// An IPv4 or IPv6 address, laid out as a `struct sockaddr_storage`.
 #[derive(Clone, Copy)]
 #[repr(C, align(8))]

@@ -4,7 +4,7 @@
 
 use crate::{
     c,
-    gfp, //
+    raw_gfp, //
 };
 use core::{
     ops::Range,
@@ -33,8 +33,7 @@ unsafe impl Sync for Page {}
 impl Page {
     /// Allocates a page of zeroes.
     pub fn new() -> Result<Self> {
-        gfp()?;
-        let flags = kernel::bindings::GFP_KERNEL | kernel::bindings::__GFP_ZERO;
+        let flags = raw_gfp()? | kernel::bindings::__GFP_ZERO;
         // SAFETY: The flags are valid.
         let page = unsafe { c::shim_alloc_page(flags) };
         // INVARIANT: The page is new.

@@ -5,7 +5,7 @@
 //! - [`executor`]: work queues of our own, with timers and an unload that waits.
 //! - [`Page`] and [`Fragment`]: reference-counted pages, for I/O without copies.
 //! - [`gfp`], [`collect`] and [`no_io`]: allocation that cannot recurse into block I/O.
-//! - [`Net`] and [`SockAddr`]: network namespaces and addresses.
+//! - [`Net`], [`WeakNet`] and [`SockAddr`]: network namespaces and addresses.
 //! - [`compat`]: what only the newest supported kernel has.
 //! - [`Deque`], [`Latch`], [`Name`], [`module`], [`time`] and [`random`].
 
@@ -29,14 +29,16 @@ pub mod time;
 pub use alloc::{
     collect,
     gfp,
-    no_io, //
+    no_io,
+    raw_gfp, //
 };
 pub use deque::Deque;
 pub use latch::Latch;
 pub use name::Name;
 pub use net::{
     Net,
-    SockAddr, //
+    SockAddr,
+    WeakNet, //
 };
 pub use page::{
     Fragment,

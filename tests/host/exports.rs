@@ -142,6 +142,9 @@ unsafe extern "C" fn drbd_control_data_ready(
     transport: *mut c::drbd_transport,
     buffer: *mut c::drbd_const_buffer,
 ) {
+    if !crate::sys::is_in_rcu_section() {
+        breach("control data came outside an RCU read-side section");
+    }
     // SAFETY: The transport and the buffer are valid.
     unsafe {
         owner(transport).control_data(core::slice::from_raw_parts(

@@ -51,6 +51,11 @@ void glue_flush_signals(void)
 	flush_signals(current);
 }
 
+bool glue_is_in_rcu_section(void)
+{
+	return rcu_read_lock_held();
+}
+
 struct net *glue_init_net(void)
 {
 	return &init_net;

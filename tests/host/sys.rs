@@ -25,6 +25,7 @@ extern "C" {
     fn glue_allow_signal();
     fn glue_send_signal(task: *mut task_struct);
     fn glue_flush_signals();
+    fn glue_is_in_rcu_section() -> bool;
     fn glue_init_net() -> *mut net;
     fn glue_alloc_pages(order: c_uint) -> *mut page;
     fn glue_put_page(page: *mut page);
@@ -41,6 +42,12 @@ pub(crate) fn crc32(crc: u32, bytes: &[u8]) -> u32 {
 pub(crate) fn flush_signals() {
     // SAFETY: Only our own kernel threads call this, or code that they have called.
     unsafe { glue_flush_signals() }
+}
+
+/// Only a kernel with lockdep ever says no.
+pub(crate) fn is_in_rcu_section() -> bool {
+    // SAFETY: The function has no requirements.
+    unsafe { glue_is_in_rcu_section() }
 }
 
 pub(crate) fn init_net() -> *mut net {

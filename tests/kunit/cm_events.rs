@@ -220,6 +220,12 @@ mod tests {
             let connected = (Rig::answer(&listener)?, Rig::established(dialler)?);
             let calling = rig.call(FAR, &[])?;
             let request = Rig::request(&listener)?;
+            let unanswered = rig.call(FAR, &[])?;
+            let ready_to_accept = Rig::equip(Rig::request(&listener)?)?;
+            let ready_to_connect = Rig::equip(rig.route(FAR)?)?;
+            let routing = reach(rig.resolve(NEAR, FAR, LIMIT)?, Id::<ResolvingAddr>::advance)?
+                .resolve_route(LIMIT)?;
+            let resolving = rig.resolve(NEAR, NOBODY, 4 * LIMIT)?;
 
             sh(Rig::DELETE_DEVICES)?;
             Rig::wait_until_devices_are_gone()?;
@@ -227,14 +233,19 @@ mod tests {
                 failure(&listener)?,
                 failure(&bound)?,
                 failure(&routed)?,
+                failure(&resolving)?,
                 failure(&resolved)?,
+                failure(&routing)?,
+                failure(&ready_to_connect)?,
             ];
-            check!(alone == [Failure::DeviceRemoved; 4]);
+            check!(alone == [Failure::DeviceRemoved; 7]);
             // Of two ends, the one that hears of the removal first may still get to tell the other.
             check!(
                 [failure(&connected.0)?, failure(&connected.1)?].contains(&Failure::DeviceRemoved)
             );
             check!([failure(&calling)?, failure(&request)?].contains(&Failure::DeviceRemoved));
+            let ends = [failure(&unanswered)?, failure(&ready_to_accept)?];
+            check!(ends.contains(&Failure::DeviceRemoved));
             check!(Rig::equip(routed).err() == Some(Failure::DeviceRemoved));
             rig.check_released()
         })

@@ -10,7 +10,10 @@ use kernel::prelude::*;
 #[kunit_tests(hostile)]
 mod tests {
     use super::*;
-    use crate::testing::rig::*;
+    use crate::testing::{
+        glue::as_if_reclaiming,
+        rig::*, //
+    };
     use core::mem::ManuallyDrop;
     use kernel::{
         new_mutex,
@@ -100,6 +103,15 @@ mod tests {
             *lock.lock() = None;
             Ok(())
         })
+    }
+
+    #[test]
+    fn allocates_during_memory_reclaim_outside_any_job() -> Outcome {
+        Ok(as_if_reclaiming(|| {
+            let pages: KVVec<_> = support::collect(2, Page::new)?;
+            KBox::new(pages, support::gfp()?)?;
+            Deque::<u8>::new(1).map(drop)
+        })?)
     }
 
     #[test]

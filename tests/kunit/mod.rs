@@ -35,10 +35,12 @@ mod cm_events;
 mod data;
 #[path = "../../samples/echo.rs"]
 mod echo;
+mod glue;
 mod hooks;
 mod hostile;
 mod injection;
 mod misbehaving_peer;
+mod overtaking;
 mod retries;
 mod rig;
 

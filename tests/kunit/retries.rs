@@ -42,6 +42,14 @@ mod tests {
     }
 
     #[test]
+    fn one_refusal_does_not_keep_another_out_of_the_log() -> Outcome {
+        let kind = |refusal| Cause::Refused(refusal).kind();
+        check!(kind(proto::Refusal::Stale) != kind(proto::Refusal::Stranger));
+        check!(Cause::NoRoute(EIO).kind() == Cause::NoRoute(ENODEV).kind());
+        Ok(())
+    }
+
+    #[test]
     fn connects_after_rejected() -> Outcome {
         Rig::run(|rig| {
             let node = Node::start(&rig.services, NEAR, FAR)?;

@@ -24,8 +24,8 @@ ruff check --quiet
 mypy --no-error-summary
 files | xargs grep -lE '^#!/.*\b(ba)?sh$|^# shellcheck shell=' | xargs shellcheck --external-sources
 
-echo "lint: every allocation can be made to fail"
-if grep -rnE '\bGFP_[A-Z]+' --include='*.rs' drbd_rdma rust/rdma; then
+echo "lint: no allocation chooses its own flags"
+if grep -rnE '\bGFP_[A-Z]+' --include='*.rs' drbd_rdma rust | grep -v '//'; then
 	exit 1
 fi
 

@@ -4,7 +4,7 @@
 
 use core::fmt;
 
-/// Something that no correct peer sends.
+/// Something that no correct peer sends, except for a rare [`Violation::TooFarAhead`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Violation {
     /// Private data that is neither empty nor a valid greeting.
