@@ -56,6 +56,9 @@ def check_modules() -> Iterator[Finding]:
         yield False, f"{TITLES['c']} is missing, so there is no going back; install DRBD again"
     if loaded and module and loaded != module.kind:
         yield False, f"{TITLES[loaded]} is still loaded; run 'drbd-rdma switch {module.kind}'"
+    elif loaded and module and not module.is_loaded():
+        builds = f"{modules.loaded_version()}, than is installed, {module.version}"
+        yield False, f"another build is loaded, {builds}; run 'drbd-rdma switch rust'"
 
 
 @dataclass(frozen=True)

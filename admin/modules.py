@@ -13,6 +13,8 @@ FOLDER = "drbd-rdma-rust"
 KERNELS = Path("/lib/modules")
 # This masks the installed file of the same name, which makes depmod prefer our folder.
 MASK = Path("/etc/depmod.d/zz-drbd-transport-rdma.conf")
+# The note in which the linker has put a hash of the module. Stripping and signing keep it.
+BUILD_ID = Path(f"/sys/module/{NAME}/notes/.note.gnu.build-id")
 
 TITLES = {"rust": "the Rust transport", "c": "DRBD's C transport"}
 
@@ -76,6 +78,12 @@ class Module:
             )
         return None
 
+    def is_loaded(self) -> bool:
+        """Whether the loaded transport is this one. Builds of ours can differ under one version."""
+        if loaded_kind() != self.kind:
+            return False
+        return self.kind == "c" or BUILD_ID.read_bytes() in Path(self.file).read_bytes()
+
     def _is_trusted(self) -> bool:
         signer = self.fields.get("signer")
         return bool(signer and signer in Path("/proc/keys").read_text(errors="replace"))
@@ -101,6 +109,12 @@ def installed(kind: str, kernel: str) -> Module | None:
         files += [f"{folder}/{name}" for name in names if name.startswith(f"{NAME}.ko")]
     candidates = [next_to_load(kernel), *(Module.find(file, kernel) for file in files)]
     return next((module for module in candidates if module and module.kind == kind), None)
+
+
+def must_unload_for(kind: str) -> bool:
+    """Whether a transport is loaded that is not the installed one of this kind."""
+    module = installed(kind, running_kernel())
+    return bool(loaded_kind()) and not (module.is_loaded() if module else loaded_kind() == kind)
 
 
 def kernels_with_ours() -> list[str]:

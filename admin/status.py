@@ -100,13 +100,17 @@ def collect(*, rates: bool) -> Fields:
         "version": module.version,
         "file": module.file,
     }
-    return {"loaded": loaded, "next": following, "paths": paths}
+    pending = bool(loaded and module and not module.is_loaded())
+    return {"loaded": loaded, "next": following, "switch_pending": pending, "paths": paths}
 
 
 def text(report: Fields) -> Iterator[str]:
     for title, module in (("Loaded:   ", report["loaded"]), ("Next load:", report["next"])):
         name = module and f"{modules.TITLES[module['transport']]} ({module['version']})"
         yield f"{title} {name or 'none'}"
+    if report["switch_pending"]:
+        command = f"drbd-rdma switch {report['next']['transport']}"
+        yield f"What is loaded is not the installed build; '{command}' changes over."
     for path in report["paths"]:
         yield "\n{resource} {peer_name}: path {local} - {peer}: {state}".format_map(path)
         if "device" in path:
@@ -138,6 +142,8 @@ def prometheus(report: Fields) -> Iterator[str]:
         yield from _family(
             f"{key}_info", f"The transport that {summary}.", [(x, 1) for x in labels]
         )
+    summary = "Whether another build would be loaded next."
+    yield from _family("switch_pending", summary, [({}, int(report["switch_pending"]))])
     paths = report["paths"]
     states = [(_identity(path), float(path["state"] == "up")) for path in paths]
     yield from _family("path_up", "Whether the path is up.", states)

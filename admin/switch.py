@@ -71,6 +71,7 @@ class ChangeOver:
         self.timeout = timeout
         self.emptied: set[str] = set()
         self.awaited: set[str] = set()
+        self.has_unloaded = False
 
     def leave(self) -> None:
         """Removes every RDMA peer, and unloads the transport."""
@@ -90,6 +91,7 @@ class ChangeOver:
         users = Path(f"/sys/module/{NAME}/refcnt")
         wait_until(lambda: int(users.read_text()) == 0, RELEASE_SECONDS)
         run("rmmod", NAME)
+        self.has_unloaded = True
 
     def adjust(self) -> list[str]:
         """Adds the peers again, to as many resources as it can, and returns the complaints."""
@@ -100,17 +102,27 @@ class ChangeOver:
         return self.awaited - connected(resources.using_rdma())
 
     def to(self, kind: str) -> None:
-        if modules.loaded_kind() not in (kind, None):
+        if modules.must_unload_for(kind):
             self.leave()
         prefer(kind)
         loaded, complaint = attempt("modprobe", NAME)
         if not loaded:
             raise AdminError(f"{TITLES[kind]} has failed to load (see dmesg): {complaint}")
+        self.rejoin()
+
+    def rejoin(self) -> None:
         if complaints := self.adjust():
             raise AdminError(f"drbdadm adjust has failed: {complaints[0]}")
         if not wait_until(lambda: not self.missing(), self.timeout):
             names = ", ".join(sorted(self.missing()))
             raise AdminError(f"{names} did not reconnect within {self.timeout} s")
+
+
+def way_back(old: str, new: str) -> str | None:
+    """What can be loaded if the change fails. A build of ours that has been replaced cannot."""
+    kind, kernel = "c" if old == new else old, modules.running_kernel()
+    module = modules.installed(kind, kernel)
+    return kind if module and not module.obstacle(kernel, modules.loaded_version("drbd")) else None
 
 
 def change_over(old: str, new: str, timeout: int) -> None:
@@ -122,9 +134,15 @@ def change_over(old: str, new: str, timeout: int) -> None:
         change.to(new)
         return
     except Exception as error:
-        say(f"{error}\nGoing back to {TITLES[old]}.")
+        say(str(error))
     try:
-        change.to(old)
+        if change.has_unloaded and (back := way_back(old, new)):
+            say(f"Going back to {TITLES[back]}.")
+            change.to(back)
+            outcome = f"is back on {TITLES[back]}"
+        else:
+            change.rejoin()
+            outcome = f"stays on {TITLES[new if change.has_unloaded else old]}"
     except Exception as error:
         # Any transport is better than none.
         change.adjust()
@@ -132,15 +150,16 @@ def change_over(old: str, new: str, timeout: int) -> None:
             f"going back has failed too: {error}\nTHIS NODE MAY NOT BE REPLICATING:"
             " see 'drbdadm status' and 'drbd-rdma doctor', and then run 'drbdadm adjust all'"
         ) from None
-    raise AdminError(f"the change has failed; this node is back on {TITLES[old]}")
+    raise AdminError(f"the change has failed; this node {outcome}")
 
 
 def show_plan(old: str | None, new: str, affected: list[Resource]) -> None:
     steps = [f"make modprobe take {TITLES[new]}, after a reboot too"]
-    if old and old != new:
+    if old:
         peers = ", ".join(f"{r.name}:{peer.name}" for r in affected for peer in r.rdma_peers)
         steps = [f"disconnect and remove {peers}"] * bool(peers) + steps
-        steps += [f"unload {TITLES[old]}, and load {TITLES[new]}"]
+        replacement = "its installed build" if old == new else TITLES[new]
+        steps += [f"unload {TITLES[old]}, and load {replacement}"]
         steps += ["add the peers again, and wait until they are connected"] * bool(peers)
     say("The plan:")
     for number, step in enumerate(steps, 1):
@@ -159,10 +178,14 @@ def confirm() -> None:
 
 def check(old: str | None, new: str) -> list[Resource]:
     """Returns the resources that would be disconnected, unless that would not be safe."""
-    affected = resources.using_rdma() if old != new else []
+    affected = resources.using_rdma() if old else []
     found = obstacles(new, affected)
-    if old and old != new and not modules.installed(old, modules.running_kernel()):
-        say(f"Note: {TITLES[old]} is no longer installed, so there is no going back to it.")
+    if old:
+        back = way_back(old, new)
+        if not back:
+            say("Note: no other transport that fits is installed, so there is no going back.")
+        elif modules.must_unload_for(old):
+            say(f"Note: the loaded build has been replaced; a failure ends on {TITLES[back]}.")
     if found:
         raise AdminError("\n  ".join(["refusing to switch:", *found]))
     return affected
@@ -174,14 +197,15 @@ def switch(new: str, dry_run: bool, yes: bool, timeout: int) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise AdminError("another switch is under way") from None
-        old = modules.loaded_kind()
+        # What has to be unloaded, if anything.
+        old = modules.loaded_kind() if modules.must_unload_for(new) else None
         affected = check(old, new)
         show_plan(old, new, affected)
         if dry_run:
             return
         if not yes:
             confirm()
-        if old and old != new:
+        if old:
             change_over(old, new, timeout)
         else:
             prefer(new)

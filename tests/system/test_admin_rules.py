@@ -8,7 +8,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from admin import doctor, hazards, resources, status
+from admin import AdminError, doctor, hazards, modules, resources, status, switch
 from admin.main import make_parser
 from admin.resources import Disk, Peer, Resource
 from lab import REPO
@@ -118,7 +118,8 @@ def report():
     paths = [
         {"resource": 'r"0', "peer_name": "bravo"} | p for p in status.parse_transport(TRANSPORT)
     ]
-    return {"loaded": {"transport": "rust", "version": "rust-1"}, "next": None, "paths": paths}
+    loaded = {"transport": "rust", "version": "rust-1"}
+    return {"loaded": loaded, "next": None, "switch_pending": False, "paths": paths}
 
 
 def test_status_shows_rates_and_the_last_error():
@@ -143,6 +144,59 @@ def test_prometheus_text_has_base_units_types_and_escapes():
     assert f"drbd_rdma_path_up{{{labels}}} 0.0" in lines
     assert f"drbd_rdma_path_stalled_seconds_total{{{labels}}} 1.25" in lines
     assert "# TYPE drbd_rdma_path_stalled_seconds_total counter" in lines
+
+
+@pytest.mark.parametrize(
+    ("loaded", "build", "wanted", "unloads"),
+    [
+        (None, b"", "rust", False),
+        ("9.3.3", b"", "rust", True),
+        ("9.3.3", b"", "c", False),
+        ("rust-1", b"this build", "rust", False),
+        ("rust-1", b"other build", "rust", True),
+        ("rust-1", b"this build", "c", True),
+    ],
+)
+def test_builds_of_one_version_are_told_apart(
+    tmp_path, monkeypatch, loaded, build, wanted, unloads
+):
+    (tmp_path / "note").write_bytes(build)
+    (tmp_path / "module").write_bytes(b"ELF this build code")
+    version = "rust-1" if wanted == "rust" else "9.3.3"
+    module = modules.Module({"filename": str(tmp_path / "module"), "version": version})
+    monkeypatch.setattr(modules, "BUILD_ID", tmp_path / "note")
+    monkeypatch.setattr(modules, "loaded_version", lambda: loaded)
+    monkeypatch.setattr(modules, "installed", lambda *_: module)
+    assert modules.must_unload_for(wanted) == unloads
+
+
+@pytest.mark.parametrize(
+    ("unloads", "has_c", "steps", "outcome"),
+    [
+        (False, True, ["rust", "rejoin"], "stays on the Rust transport"),
+        (True, True, ["rust", "c"], "is back on DRBD's C transport"),
+        (True, False, ["rust", "rejoin"], "stays on the Rust transport"),
+    ],
+)
+def test_a_failed_upgrade_never_gives_up_a_module_for_nothing(
+    monkeypatch, unloads, has_c, steps, outcome
+):
+    taken = []
+
+    def to(change, kind):
+        taken.append(kind)
+        change.has_unloaded = unloads
+        if kind == "rust":
+            raise AdminError("injected")
+
+    monkeypatch.setattr(switch.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(switch.ChangeOver, "to", to)
+    monkeypatch.setattr(switch.ChangeOver, "rejoin", lambda _: taken.append("rejoin"))
+    monkeypatch.setattr(modules.Module, "obstacle", lambda *_: None)
+    monkeypatch.setattr(modules, "installed", lambda *_: modules.Module({}) if has_c else None)
+    with pytest.raises(AdminError, match=outcome):
+        switch.change_over("rust", "rust", 1)
+    assert taken == steps
 
 
 def test_doctor_finds_the_rdma_paths_and_tls():
