@@ -10,6 +10,7 @@ from pathlib import Path
 from . import LAB, REPO, LabError, root, tools
 from .kernels import KERNELS, Kernel
 from .modules import STANDIN_APIS, Build, find_drbd, has_drbd
+from .mutants import MUTANTS
 from .steps import say
 
 
@@ -76,7 +77,8 @@ def bench(_: argparse.Namespace) -> int:
 
 
 def mutants(_: argparse.Namespace) -> int:
-    KERNELS["debug"].prepare()
+    for kernel in dict.fromkeys(mutant.kernel for mutant in MUTANTS):
+        kernel.prepare()
     return enter("python3", "-m", "lab.mutants")
 
 

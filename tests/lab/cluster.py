@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from . import LabError
+from .excuses import C_NODE, EXCUSES
 from .modules import Build
 from .node import Node, Rack, each, parse_fields
-from .steps import say
 
 PORT = 7789
 
@@ -139,15 +139,19 @@ class Cluster(ABC):
         each(living, lambda node: self.judge(node, work))
 
     def judge(self, node: Node, work: Callable[[Node], None]) -> None:
-        """A C node is judged only by its data, unless it is what is on trial. Else it is ended."""
-        excused = node.runs == "c" and not self.c_on_trial
+        """Does something that involves only this node. If a C node fails at that, it is blamed."""
+        excusable = node.runs == "c" and not self.c_on_trial
         try:
             work(node)
         except LabError as error:
-            if not excused:
+            if not excusable:
                 raise
-            say(f"lab: ending a node with the C transport: {str(error).splitlines()[0]}")
-            node.kill()
+            self.blame(node, error)
+
+    def blame(self, node: Node, error: LabError) -> None:
+        """Counts a failure of a C node, and ends that."""
+        EXCUSES.grant(C_NODE, " ".join(str(error).splitlines()[:2]))
+        node.kill()
 
     @staticmethod
     def finish(node: Node) -> None:

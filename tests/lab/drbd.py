@@ -278,14 +278,19 @@ class Drbd(Cluster):
         )
         return node.run(script, timeout=30 + self.resources).splitlines()
 
-    def check_data(self) -> None:
-        """Compares the disks that the first node calls UpToDate."""
+    def up_to_date(self) -> list[Node]:
+        """The nodes whose disks the first node calls UpToDate."""
         if not (self.configured and self.a.alive and (status := self.status(self.a))):
-            return
+            return []
         current = [self.a] * (status[0]["devices"][0]["disk-state"] == "UpToDate")
         for connection in status[0]["connections"]:
             if connection["peer_devices"][0]["peer-disk-state"] == "UpToDate":
                 current.append(self.nodes[connection["peer-node-id"]])
+        return current
+
+    def check_data(self) -> None:
+        """Compares the disks that should be equal."""
+        current = self.up_to_date()
         if len(current) > 1 and len(set(map(tuple, each(current, self.digests)))) > 1:
             known = ", and DRBD has dropped a bitmap (see docs/reliability.md)"
             raise LabError(f"replicas that are UpToDate differ{known * bool(self.forgotten())}")

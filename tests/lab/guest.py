@@ -22,7 +22,9 @@ class Hung(LabError):
 
 
 def in_guest(path: Path) -> str:
-    """Where a guest sees a file of the lab."""
+    """Where a guest sees a file of the lab, or the checkout."""
+    if path == REPO:
+        return "/src"
     return f"/lab/{path.relative_to(LAB)}"
 
 

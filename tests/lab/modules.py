@@ -2,7 +2,6 @@
 """The modules that guests load: ours, built here, and DRBD's, which the user may have supplied."""
 
 import gzip
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,7 +56,7 @@ class Build:
     standin: bool
     testing: bool = False
     source: Path = REPO
-    parent: Path = Path(os.environ.get("LAB_MODULES", LAB / "modules"))
+    parent: Path = LAB / "modules"
     # The transport API that the stand-in plays.
     api: int = STANDIN_APIS[-1]
 

@@ -1,56 +1,80 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""`make mutants`: puts each founding fault back, in a scratch copy, and sees a test catch it."""
+"""`make mutants`: puts each fault back, in a scratch copy, and sees its own case catch it."""
 
-import os
 import re
 import shutil
-import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
-from . import LAB, REPO, LabError
-from .kernels import KERNELS
-from .modules import Build, has_drbd
+from . import LAB, REPO, LabError, kunit
+from .kernels import KERNELS, Kernel
+from .modules import Build
+from .node import Rack
 from .steps import Step
 
 SCRATCH = LAB / "mutants"
 
 
-def catch(patch: Path) -> str | None:
-    """Returns the case that fails with `patch` applied, and what it has seen."""
-    source, kernel = SCRATCH / "source", KERNELS["debug"]
-    step = Step(f"mutant-{patch.stem}", f"building and testing mutant {patch.stem}")
-    shutil.rmtree(source, ignore_errors=True)
-    ignore = shutil.ignore_patterns(".git", "target")
-    shutil.copytree(REPO, source, ignore=ignore, copy_function=shutil.copy)
-    step.run(["patch", "-d", source, "-p1", "-i", patch])
-    build = Build(
-        kernel, not has_drbd(kernel), testing=True, source=source, parent=SCRATCH / "modules"
-    )
-    step.run(build.command())
-    environment = {**os.environ, "PYTHONPATH": f"{source}/tests", "LAB_MODULES": str(build.parent)}
+@dataclass(frozen=True)
+class Mutant:
+    """A patch, whose header names the case that must fail with it, and the guest for that."""
 
-    suite = re.findall(r"(?m)^Suite: (\w+)", patch.read_text())[0]
-    pytest = ["pytest", "--exitfirst", "-rf", "tests/system/test_kunit.py", "-k", f"{suite}-"]
-    result = subprocess.run(
-        pytest, cwd=source, env=environment, capture_output=True, text=True, check=False
-    )
-    step.log.write_text(result.stdout + result.stderr)
-    if result.returncode not in (0, 1):
-        raise LabError(f"lab: the tests did not run; see {step.log}")
-    found = re.search(r"(?m)^E +.*?(KUnit case .*)", result.stdout)
-    return found[1] if found else None
+    patch: Path
+    title: str
+    case: kunit.Case
+    kernel: Kernel
+    cpus: int
+
+    @classmethod
+    def read(cls, patch: Path) -> "Mutant":
+        text = patch.read_text()
+        header = dict(re.findall(r"(?m)^(Case|Kernel|CPUs): (\S+)$", text))
+        [case] = [case for case in kunit.CASES if str(case) == header["Case"]]
+        kernel = KERNELS[header.get("Kernel", "debug")]
+        return cls(patch, text.partition("\n")[0], case, kernel, int(header.get("CPUs", 1)))
+
+    def build(self) -> Build:
+        source = SCRATCH / "source"
+        step = Step(f"mutant-{self.patch.stem}", f"building mutant {self.patch.stem}")
+        shutil.rmtree(source, ignore_errors=True)
+        # Files keep their times, so that only those that a patch touches need to be compiled again.
+        shutil.copytree(REPO, source, ignore=shutil.ignore_patterns(".git", "target", "build"))
+        for mutant in MUTANTS:
+            for name in re.findall(r"(?m)^\+\+\+ b/(\S+)", mutant.patch.read_text()):
+                (source / name).touch()
+        step.run(["patch", "-d", source, "-p1", "-i", self.patch])
+        build = Build(self.kernel, True, testing=True, source=source, parent=SCRATCH / "modules")
+        step.run(build.command())
+        return build
+
+    def catch(self) -> str | None:
+        """Runs that one case alone, and returns what it has seen if it fails."""
+        build = self.build()
+        with Rack(self.kernel, SCRATCH / "logs" / self.patch.stem, self.cpus) as rack:
+            [node] = rack.nodes(1)
+            node.run(f"printf {self.case} >/sys/module/kunit/parameters/filter_glob")
+            node.load("rust", build)
+            try:
+                passed = kunit.run(node, [self.case])
+            except kunit.CaseFailed as failure:
+                return str(failure)
+        if passed != {self.case.name}:
+            raise LabError(f"lab: {self.case} did not run alone; see {rack.logs}")
+        return None
+
+
+MUTANTS = [Mutant.read(patch) for patch in sorted((REPO / "tests/mutants").glob("*.patch"))]
 
 
 def main() -> int:
-    patches = sorted((REPO / "tests/mutants").glob("*.patch"))
     caught = 0
-    for patch in patches:
-        verdict = catch(patch)
+    for mutant in MUTANTS:
+        verdict = mutant.catch()
         caught += verdict is not None
-        print(f"{patch.read_text().splitlines()[0]}\n    {verdict or 'NOT CAUGHT'}", flush=True)
-    print(f"{caught} of {len(patches)} caught")
-    return int(caught < len(patches))
+        print(f"{mutant.title}\n    {verdict or 'NOT CAUGHT'}", flush=True)
+    print(f"{caught} of {len(MUTANTS)} caught")
+    return int(caught < len(MUTANTS))
 
 
 if __name__ == "__main__":

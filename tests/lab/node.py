@@ -52,6 +52,8 @@ class Node(Guest):
     ) -> None:
         self.index = index
         self.runs = ""
+        # The log that has failed its check, and has been cleared by that.
+        self.refused_log = ""
         self._host: Path | None = None
         nics = [(self.mac(index, link), end) for link, end in enumerate(ends)]
         super().__init__(NAMES[index], kernel, nics, logs / f"{NAMES[index]}.console", cpus, root)
@@ -131,7 +133,7 @@ class Node(Guest):
         drbd = in_guest(find_drbd(self.kernel))
         self.run(
             f"""cd /lib/modules/*; mkdir updates; ln -s {drbd}/drbd.ko {drbd}/{NAME}.ko updates
-            depmod; make -C /src install OUT={in_guest(build.folder)}""",
+            depmod; make -C {in_guest(build.source)} install OUT={in_guest(build.folder)}""",
             timeout=60,
         )
 
@@ -190,6 +192,7 @@ class Node(Guest):
         with self.console.with_suffix(".log").open("a") as file:
             print(log, file=file)
         if found := TROUBLE.search(log) or re.search(r"debug_locks: +0", log):
+            self.refused_log = log
             start = log.rfind("\n", 0, found.start()) + 1
             raise LabError(
                 f"{self.name}: the kernel log is not clean:\n{log[start : start + 6000]}"

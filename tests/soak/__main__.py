@@ -10,12 +10,16 @@ from contextlib import ExitStack
 from random import Random
 
 from lab import LAB, LabError
+from lab.excuses import EXCUSES
 from lab.kernels import KERNELS
-from lab.node import Rack, each
+from lab.node import Node, Rack, each
 from lab.steps import say
 
 from .faults import WEIGHTS
 from .herd import Herd
+
+# Of each kind. A fault that comes more often than this is no longer a rare one of somebody else's.
+MOST_EXCUSES = 3
 
 
 def note(herd: Herd, event: str) -> None:
@@ -44,7 +48,7 @@ def episode(herd: Herd, seed: str) -> None:
         # Protocol C promises nothing for a write that was acknowledged with both peers away.
         note(herd, "reset the primary")
         time.sleep(pace * rng.uniform(1, 4))
-        counts = herd.acknowledged()
+        herd.close_ledger()
         herd.reset(herd.a)
         heir.wait_for("the primary's loss", lambda: herd.states(heir).count("Connected") < 2, 60)
         herd.hand_over(heir)
@@ -60,20 +64,23 @@ def episode(herd: Herd, seed: str) -> None:
         # The writes go on through the recovery, unless they have run out.
         herd.revive()
         writer.stop(180)
-        counts = herd.acknowledged()
+        herd.close_ledger()
         herd.recover()
 
-    herd.check_ledger(seed, counts)
+    herd.check_ledger()
     for node in herd.nodes:
         if node.runs == "rust":
             herd.tally["connects"] += herd.connects(node)
-            node.check_log()
+        herd.judge(node, Node.check_log)
+    if not all(node.alive for node in herd.nodes):
+        herd.recover()
     if kind > 0.8 and herd.nodes[heir.index].runs == "rust":
         note(herd, "change the primary")
         herd.hand_over(herd.nodes[heir.index])
 
 
 def soak(rack: Rack, options: argparse.Namespace) -> None:
+    EXCUSES.limit = MOST_EXCUSES
     herd = Herd(rack, options.parameters)
     start = time.monotonic()
     try:
@@ -90,6 +97,7 @@ def soak(rack: Rack, options: argparse.Namespace) -> None:
         raise
     for event, count in sorted(herd.tally.items()):
         print(f"{count:10} {event}")
+    print(EXCUSES.summary())
     print(
         f"soak: clean after {minutes:.0f} minutes on {rack.kernel.name}, with SEED={options.seed}"
     )

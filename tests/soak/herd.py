@@ -5,13 +5,18 @@ from collections import Counter
 
 from lab import LabError
 from lab.drbd import Drbd
+from lab.excuses import C_NODE, EXCUSES
 from lab.guest import Job
 from lab.modules import Build
 from lab.node import Node, Rack, each
 
+from .blame import evidence_against
 from .stranded import is_stranded, rescue
 
 LEDGER = "python3 -BS /src/tests/soak/ledger.py"
+
+STRANDED = "DRBD's handshake stranded a node, which was reconnected"
+SPOILT = "DRBD dropped a bitmap, and the replica was resynced"
 
 
 class Herd(Drbd):
@@ -20,6 +25,9 @@ class Herd(Drbd):
     def __init__(self, rack: Rack, parameters: str) -> None:
         super().__init__(rack, Build(rack.kernel, standin=False), ["rust"] * 3, parameters)
         self.tally: Counter[str] = Counter()
+        # The seed of the writes that are yet to be checked, and their counts once those are final.
+        self.seed = ""
+        self.counts: list[int] | None = None
         self.up(links=2, megabytes=max(4, 32 // self.slowness))
 
     def secondary(self, which: int) -> Node:
@@ -33,8 +41,8 @@ class Herd(Drbd):
 
     def reset(self, node: Node) -> None:
         """Stops a guest dead. Its RAM disks go with it."""
-        if node.alive and node.runs == "rust":
-            node.check_log()
+        if node.alive:
+            self.judge(node, Node.check_log)
         node.kill()
 
     def revive(self) -> None:
@@ -67,16 +75,32 @@ class Herd(Drbd):
         if node := self.c_node():
             try:
                 self.adjust(node)
-                self.settle_or_rescue(30)
-            except LabError:
-                if not all(other.alive for other in self.nodes if other is not node):
+                self.settle_or_rescue(180)
+            except LabError as error:
+                if not self._ours_are_connected():
                     raise
-                self.tally["resets of a C node that did not recover"] += 1
-                self.reset(node)
+                self.blame(node, error)
                 self.revive()
         self.settle_or_rescue(180)
         if not self.c_node():
             self.wait_paths(2, 60)
+
+    def _ours_are_connected(self) -> bool:
+        ours = [node for node in self.nodes if node.runs == "rust"]
+        return all(node.alive for node in ours) and all(
+            self.a.run(f"drbdsetup cstate r0 {node.index}") == "Connected"
+            for node in ours
+            if node is not self.a
+        )
+
+    def blame(self, node: Node, error: LabError) -> None:
+        """Excuses a C node, if its own log speaks against it and our nodes have lost nothing."""
+        if not (evidence := evidence_against(node)):
+            raise error
+        node.kill()
+        if self.seed:
+            self.check_current_replicas()
+        EXCUSES.grant(C_NODE, f"{node.name}: {evidence}")
 
     def settle_or_rescue(self, timeout: float) -> None:
         """Helps only a node that DRBD has stranded, and only if every connection is up."""
@@ -87,11 +111,12 @@ class Herd(Drbd):
             if not (stranded and all(map(self.is_connected, self.nodes))):
                 raise
             for node in stranded:
-                self.tally["nodes stranded by DRBD's handshake, and reconnected"] += 1
+                EXCUSES.grant(STRANDED, node.name)
                 rescue(self, node)
             self.settle(180)
 
     def start_ledger(self, seed: str, seconds: int) -> Job:
+        self.seed, self.counts = seed, None
         self.a.run("rm -f /tmp/ledger")
         job = self.a.start(f"{LEDGER} write {seed} {self.megabytes} {seconds}")
         self.a.wait_for("the first write", lambda: any(self.acknowledged()), 60, pause=0.2)
@@ -100,15 +125,32 @@ class Herd(Drbd):
     def acknowledged(self) -> list[int]:
         return [int(count) for count in self.a.run("cat /tmp/ledger 2>&- || true").split()]
 
-    def check_ledger(self, seed: str, counts: list[int]) -> None:
+    def close_ledger(self) -> None:
+        """Notes the writes that have been acknowledged so far as the ones that must survive."""
+        self.counts = self.acknowledged()
+
+    def _check_replicas(self, nodes: list[Node], counts: list[int]) -> int:
+        command = f"{LEDGER} check {self.seed} {self.megabytes} {' '.join(map(str, counts))}"
+        [size] = set(each(nodes, lambda node: int(node.run(command, timeout=120))))
+        return size
+
+    def check_current_replicas(self) -> None:
+        """Checks the ledger on the primary, and on the nodes that it calls UpToDate."""
+        counts, forgotten = self.counts or self.acknowledged(), self.forgotten()
+        nodes = [node for node in self.up_to_date() if node.alive and node not in forgotten]
+        self._check_replicas(nodes, counts)
+
+    def check_ledger(self) -> None:
         """A replica is excused only for the one loss that DRBD's own log owns up to."""
         for node in self.forgotten():
             if self.digests(node) != self.digests(self.a):
-                self.tally["replicas spoilt by DRBD's dropping of a bitmap, and resynced"] += 1
+                self.check_current_replicas()
+                EXCUSES.grant(SPOILT, node.name)
                 self.a.run(f"drbdsetup invalidate-remote r0 {node.index} 0")
                 self.settle(180)
-        command = f"{LEDGER} check {seed} {self.megabytes} {' '.join(map(str, counts))}"
-        [size] = set(each(self.nodes, lambda node: int(node.run(command, timeout=120))))
+        counts = self.counts or self.acknowledged()
+        size = self._check_replicas(self.nodes, counts)
         self.check_data()
+        self.seed = ""
         self.tally["acknowledged writes"] += sum(counts)
         self.tally["KiB in them"] += size >> 10

@@ -48,3 +48,20 @@ def mock_module(file, **fields):
     fields = {"vermagic": f"{STOCK.modules.name} SMP"} | fields
     strings = "".join(f'.asciz "{key}={value}"\n' for key, value in fields.items())
     subprocess.run(["as", "-o", file], input=f".section .modinfo\n{strings}", text=True, check=True)
+
+
+def compile_like_the_transport(build, program, out, *flags):
+    """Runs Kbuild's own command for the transport crate on another file."""
+    saved = (build.folder / "drbd_rdma/.drbd_rdma.o.cmd").read_text()
+    command = re.sub(
+        r"--emit=\S+|--out-dir \S+|\S+/drbd_rdma\.rs.*",
+        "",
+        saved.splitlines()[0].split(":= ", 1)[1],
+    )
+    command = "RUSTC_BOOTSTRAP=1 " + command
+    command += (
+        f" --emit=metadata --out-dir {out} -Amissing_docs -Dwarnings {' '.join(flags)} {program}"
+    )
+    return subprocess.run(
+        command, shell=True, cwd=build.folder, capture_output=True, text=True, check=False
+    )

@@ -13,6 +13,7 @@ import pytest
 from lab import LAB, REPO
 from lab.cluster import Standin
 from lab.drbd import Drbd
+from lab.excuses import EXCUSES
 from lab.kernels import KERNELS
 from lab.modules import Build, NoDrbd, find_drbd, has_drbd
 from lab.node import Rack
@@ -66,6 +67,9 @@ def pytest_collection_modifyitems(config, items):
     )
     config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
     items[:] = wanted
+    for item in wanted:
+        if item.get_closest_marker("harness"):
+            item.user_properties.append(("harness", True))
 
 
 class Racks:
@@ -150,6 +154,12 @@ class Lab:
         real = has_drbd(self.kernel) or self.options.require_drbd
         return (self.drbd if real else self.standin)(**settings)
 
+    def kunit_node(self):
+        """The suites need the module loaded, but never reach its host, so none is recorded."""
+        node = self.cluster(testing=True).a
+        self._node.user_properties.clear()
+        return node
+
     def finish(self):
         if self._cluster:
             self._cluster.check_clean()
@@ -214,9 +224,12 @@ def pytest_unconfigure(config):
     for report in passed:
         for figure in (value for key, value in report.user_properties if key == "figure"):
             print(figure)
-    hosts = [dict(report.user_properties).get("host") for report in passed]
+    marks = [dict(report.user_properties) for report in passed]
+    hosts = ["harness" if "harness" in mark else mark.get("host") for mark in marks]
     print(
         f"{hosts.count('DRBD')} passed on real DRBD, {hosts.count('the stand-in')} on the stand-in"
-        f" (which is not DRBD), and {hosts.count(None)} need neither"
+        f" (which is not DRBD), {hosts.count(None)} use neither, and {hosts.count('harness')}"
+        " test the lab itself"
     )
+    print(EXCUSES.summary())
     print(f"{len(passed)} passed, {len(failed) + len(errors)} failed, {len(skipped)} skipped")

@@ -7,6 +7,8 @@ from lab import LabError
 from lab.archive import complete_releases, packages_of
 from lab.kernels import KERNELS
 
+pytestmark = pytest.mark.harness
+
 
 def offer(*releases):
     return {package for release in releases for package in packages_of(release)}

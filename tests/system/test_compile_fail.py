@@ -5,30 +5,13 @@ A program's doc comment quotes the errors that it expects with `--cfg misuse`.
 """
 
 import re
-import subprocess
 
 import pytest
+from building import compile_like_the_transport
 
 from lab import REPO
 from lab.kernels import KERNELS
 from lab.modules import Build
-
-
-def compile_like_the_transport(build, program, out, *flags):
-    """Runs Kbuild's own command for the transport crate on another file."""
-    saved = (build.folder / "drbd_rdma/.drbd_rdma.o.cmd").read_text()
-    command = re.sub(
-        r"--emit=\S+|--out-dir \S+|\S+/drbd_rdma\.rs.*",
-        "",
-        saved.splitlines()[0].split(":= ", 1)[1],
-    )
-    command = "RUSTC_BOOTSTRAP=1 " + command
-    command += (
-        f" --emit=metadata --out-dir {out} -Amissing_docs -Dwarnings {' '.join(flags)} {program}"
-    )
-    return subprocess.run(
-        command, shell=True, cwd=build.folder, capture_output=True, text=True, check=False
-    )
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ import pytest
 from lab.kernels import KERNELS
 from lab.node import Rack
 
+pytestmark = pytest.mark.harness
+
 # The watchdog's period is half a second.
 TRACE_TIMERS = """
 mount -t tracefs trace /sys/kernel/tracing

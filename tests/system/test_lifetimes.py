@@ -70,12 +70,17 @@ def test_down_cancels_a_request_at_once_whenever_its_answer_comes(lab, answer):
 def test_a_forced_disconnect_races_with_the_send_timeout(lab):
     cluster = lab.drbd()
     timeout = 2 * math.isqrt(cluster.slowness)
-    cluster.up(net={"timeout": 10 * timeout, "ko-count": 1, "sndbuf-size": "512k"})
+    cluster.up(net={"timeout": 10 * timeout, "ko-count": 2, "sndbuf-size": "512k"})
     stop = cluster.start_writing(HEAVY)
-    for offset in lab.scale((-0.2, 0, 0.2), (-0.4, -0.2, -0.1, -0.05, 0, 0.05, 0.1, 0.2, 0.4)):
+    offsets = lab.scale((-0.2, 0, 0.2), (-0.4, -0.2, -0.1, -0.05, 0, 0.05, 0.1, 0.2, 0.4))
+    # The first round waits to see the timeout, and so shows that the others have one to race with.
+    for offset in (None, *offsets):
         cluster.wait_progress()
         cluster.links[0].cut = True
-        time.sleep(timeout + offset)
+        if offset is None:
+            cluster.a.wait_for("the timeout", lambda: "sending time expired" in cluster.a.log())
+        else:
+            time.sleep(timeout + offset)
         each(cluster.nodes, lambda node: cluster.disconnect(node, force=True))
         cluster.links[0].mend()
         cluster.reconnect()

@@ -3,6 +3,7 @@
 
 import re
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
@@ -34,30 +35,38 @@ def test_loading_beside_the_c_transport_is_refused(lab):
     assert cluster.transport(cluster.b)[0]["peer_implementation"] == "c"
 
 
+@contextmanager
+def changed_drbd(lab, node, expression):
+    """Has the node run a drbd.ko that sed has edited."""
+    drbd = f"{in_guest(lab.need_drbd())}/drbd.ko"
+    node.unload()
+    node.run(
+        f"""objcopy --strip-debug {drbd} /tmp/drbd.ko; sed -i '{expression}' /tmp/drbd.ko
+        rmmod drbd; insmod /tmp/drbd.ko"""
+    )
+    yield
+    node.run(f"rmmod drbd; insmod {drbd}")
+
+
 def test_drbd_refuses_the_build_for_the_standin(lab):
-    cluster = lab.drbd("rust", "rust")
-    cluster.a.unload()
-    status, _ = cluster.a.attempt(f"insmod {in_guest(Build(lab.kernel, standin=True).module)}")
-    assert status != 0
-    assert cluster.a.wait_for_message("built for another DRBD")
-    assert NAME not in cluster.a.run("cat /proc/modules; ls /sys/kernel/debug")
+    """DRBD hides its version, or our own check of that would come first."""
+    if lab.kernel.has_option("MODVERSIONS"):
+        pytest.skip("with symbol versions, the kernel refuses it first")
+    a = lab.drbd("rust", "rust").a
+    with changed_drbd(lab, a, r"s/version=9\./mystery=9./"):
+        assert a.attempt(f"insmod {in_guest(Build(lab.kernel, standin=True).module)}")[0] != 0
+        assert "DRBD_TRANSPORT_API_VERSION not compatible" in a.log()
+        assert NAME not in a.run("cat /proc/modules; ls /sys/kernel/debug")
 
 
 @pytest.mark.stock
 def test_a_module_for_another_release_of_drbd_is_refused(lab):
     """The loaded DRBD plays the other release, with its version changed."""
     cluster = lab.drbd("rust", "rust")
-    a, drbd = cluster.a, f"{in_guest(lab.need_drbd())}/drbd.ko"
-    a.unload()
-    a.run(
-        f"""objcopy --strip-debug {drbd} /tmp/drbd.ko
-        sed -i 's/version=9\\./version=7./' /tmp/drbd.ko
-        rmmod drbd; insmod /tmp/drbd.ko"""
-    )
-    status, _ = a.attempt(f"insmod {in_guest(cluster.build.module)}")
-    assert status != 0
-    assert a.wait_for_message("built for another DRBD")
-    a.run(f"rmmod drbd; insmod {drbd}")
+    a = cluster.a
+    with changed_drbd(lab, a, r"s/version=9\./version=7./"):
+        assert a.attempt(f"insmod {in_guest(cluster.build.module)}")[0] != 0
+        assert a.wait_for_message("built for another DRBD")
 
 
 def test_a_module_with_other_symbol_versions_is_refused(lab):
@@ -117,6 +126,7 @@ def test_an_rdma_core_from_outside_the_kernels_tree_is_refused(lab):
 
 @pytest.mark.full
 @pytest.mark.reboot
+@pytest.mark.harness
 def test_the_harness_finds_an_injected_leak(lab):
     if lab.kernel.name != "kasan":
         pytest.skip("only the kasan kernel has kmemleak")

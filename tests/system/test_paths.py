@@ -105,7 +105,7 @@ def test_both_paths_are_cut_under_writes_and_one_comes_back(lab):
 @pytest.mark.full
 @pytest.mark.stock
 @pytest.mark.parametrize("ours", [0, 1])
-def test_a_cut_path_to_a_c_peer_never_gives_it_a_message_twice(lab, ours):
+def test_a_cut_path_to_a_c_peer_ends_the_connection_if_writes_are_in_doubt(lab, ours):
     cluster = lab.drbd(*["c", "rust", "c"][1 - ours : 3 - ours])
     # Pings may pass on the other path, and with this DRBD would wait for a write for ever.
     cluster.up(links=2, net={"ko-count": 0})
@@ -113,6 +113,9 @@ def test_a_cut_path_to_a_c_peer_never_gives_it_a_message_twice(lab, ours):
     cluster.wait_progress()
     cluster.links[0].cut = True
     cluster.wait_state(cluster.nodes[ours], connected=False)
+    # As the secondary, ours may have had nothing under way.
+    if cluster.nodes[ours] is cluster.a:
+        assert cluster.a.wait_for_message("C transport cannot take them twice")
     cluster.wait_connected(timeout=90)
     cluster.wait_progress()
     stop()

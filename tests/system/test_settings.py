@@ -128,8 +128,11 @@ def test_tls_is_refused_rather_than_sent_in_the_clear(lab):
     cluster = lab.drbd()
     cluster.configure()
     a = cluster.a
-    a.run("python3 -BS /src/tests/system/ask_for_tls.py r0 1")
-    assert a.wait_for_message("r0 bravo: refusing 'tls yes': RDMA traffic would not be encrypted")
+    ask = "python3 -BS /src/tests/system/ask_for_tls.py {} {}".format
+    for request, peer in (("net-options r0 1", "bravo"), ("new-peer r0 2", "newcomer")):
+        assert a.run(ask(request, "yes")) == "refused"
+        assert a.wait_for_message(f"r0 {peer}: refusing 'tls yes': RDMA traffic would not be")
+        assert a.run(ask(request, "no")) == "accepted"
 
 
 def limits_of(node):

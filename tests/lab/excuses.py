@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The one record of failures that are not ours, and that a run has let pass."""
+
+from . import LabError
+from .steps import say
+
+C_NODE = "a node with the C transport failed beside ours"
+
+
+class Excuses:
+    """Each excuse is shown when it is granted, and again in the summary."""
+
+    def __init__(self) -> None:
+        # How often one kind may be granted, if that is limited.
+        self.limit: int | None = None
+        self.granted: dict[str, list[str]] = {}
+
+    def grant(self, kind: str, evidence: str) -> None:
+        earlier = self.granted.get(kind, [])
+        if self.limit is not None and len(earlier) >= self.limit:
+            raise LabError(f"more than {self.limit} times, {kind}: {evidence}")
+        self.granted[kind] = [*earlier, evidence]
+        say(f"lab: excused: {kind}: {evidence}")
+
+    def summary(self) -> str:
+        lines = [f"{sum(map(len, self.granted.values()))} failures were excused"]
+        for kind, cases in self.granted.items():
+            lines += [f"  {len(cases)} times, {kind}:", *(f"    {case}" for case in cases)]
+        return "\n".join(lines)
+
+
+EXCUSES = Excuses()
