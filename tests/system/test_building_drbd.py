@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """How `make` meets the releases of DRBD. Their trees are mocked."""
 
-import os
 import re
 import subprocess
 
@@ -37,20 +36,22 @@ def test_an_unfit_drbd_is_explained(tmp_path, version, api, sentence):
     assert sentence in refusal(f"KDIR={STOCK.build}", f"OUT={tmp_path}/out", f"DRBD={tmp_path}")
 
 
-def generate_bindings(folder, files, **environment):
+def generate_bindings(folder, files, *variables):
     write_files(folder / "drbd", {"linux/drbd_config.h": ""} | files)
-    variables = (f"M={REPO}", f"MO={folder}", f"DRBD_SOURCE={folder}/drbd")
+    variables += (f"M={REPO}", f"MO={folder}", f"DRBD_SOURCE={folder}/drbd")
     command = ["make", "-C", STOCK.build, *variables, "bindings/drbd/drbd_bindings.o"]
-    subprocess.run(command, check=True, env=os.environ | environment)
+    subprocess.run(command, check=True)
     return (folder / "bindings/drbd/generated.rs").read_text()
 
 
 def test_enums_get_cs_name_for_cfi_even_without_rustfmt(tmp_path):
     files = {
-        "drbd-headers/linux/drbd_nl_types.h": "struct mock { enum drbd_stream { MOCK } mock; };",
+        "drbd-headers/linux/drbd_nl_types.h": (
+            "enum drbd_stream { MOCK }; struct mock { enum drbd_stream mock; };"
+        ),
         "drbd-headers/drbd_transport.h": "struct drbd_transport { struct mock *net_conf; };",
     }
-    bindings = generate_bindings(tmp_path, files, RUSTFMT="/nonexistent")
+    bindings = generate_bindings(tmp_path, files, "RUSTFMT=/nonexistent")
     assert re.search(r"# \[repr\(C\)] # \[derive [^]]*] pub enum drbd_stream ", bindings)
 
 
