@@ -49,7 +49,10 @@ def modules(options: argparse.Namespace) -> int:
 
 
 def demo(_: argparse.Namespace) -> int:
-    build(KERNELS["stock"])
+    kernel = KERNELS["stock"]
+    build(kernel)
+    if has_drbd(kernel):
+        root.prepare(root.EVERYTHING)
     return enter("python3", "-m", "lab.demo")
 
 

@@ -27,11 +27,11 @@ HOST_PACKAGES = {
 # Backports are never added: trixie's own rustc is the one that built the stock kernel.
 TO_BUILD = """
     gcc libc6-dev make bc bison flex libelf-dev libdw-dev libssl-dev pahole xz-utils kmod
-    openssl rustc rust-src bindgen
+    openssl python3 rustc rust-src bindgen
 """.split()
-TO_BOOT = "qemu-system-x86 busybox-static cpio mount iproute2 procps drbd-utils fio python3".split()
+TO_BOOT = "qemu-system-x86 busybox-static cpio mount iproute2 procps".split()
 TO_TEST = """
-    zstd patch rustfmt rust-clippy cargo clang lld llvm e2fsprogs git
+    drbd-utils fio zstd patch rustfmt rust-clippy cargo clang lld llvm e2fsprogs git
     perftest linux-perf ibverbs-providers python3-pytest python3-pip mypy shellcheck ca-certificates
     python3-matplotlib debhelper dkms lintian iputils-ping linux-base gcc-14-for-host
 """.split()
