@@ -307,7 +307,11 @@ impl Traffic {
             len,
             immediate,
         } = received;
-        let (stream, seq) = match Kind::decode(immediate.ok_or(Violation::Stream)?)? {
+        let kind = Kind::decode(immediate.ok_or(Violation::Stream)?)?;
+        if self.flow.is_echo(index, kind) {
+            return Ok(());
+        }
+        let (stream, seq) = match kind {
             Kind::Payload(stream, seq) => (stream, seq),
             Kind::Grant => {
                 let body = buffer

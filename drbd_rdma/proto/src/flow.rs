@@ -17,6 +17,7 @@ use crate::{
     Arrival,
     Framing,
     Grant,
+    Kind,
     PerStream,
     Plan,
     Seq,
@@ -75,6 +76,8 @@ struct Lane {
     quiet: u32,
     /// Ticks for which a completion has been awaited.
     stuck: u32,
+    /// The last message that has arrived.
+    latest: Option<Kind>,
 }
 
 /// The state of a session's two streams and its lanes. Logs hold up to `N` messages.
@@ -135,6 +138,7 @@ impl<const N: usize> Flow<N> {
             control: self.outbound.control.oldest(),
             quiet: 0,
             stuck: 0,
+            latest: None,
         });
         Some(index)
     }
@@ -331,6 +335,16 @@ impl<const N: usize> Flow<N> {
     pub fn flush(&mut self) {
         self.flushing = true;
         self.confirm();
+    }
+
+    /// Notes an arrival, and tells whether the device has only repeated the last one.
+    ///
+    /// Soft-RoCE in Linux 7.0 does that to every posted buffer if a queue pair fails in mid-packet.
+    /// Nothing is lost by ignoring these: a retired lane has no use for credits, and a payload with
+    /// the same number is a duplicate.
+    pub fn is_echo(&mut self, index: usize, kind: Kind) -> bool {
+        self.lane_mut(index)
+            .is_some_and(|lane| lane.latest.replace(kind) == Some(kind) && lane.retired)
     }
 
     /// A credit message has arrived. Its buffer counts as emptied.

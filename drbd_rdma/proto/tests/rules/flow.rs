@@ -3,7 +3,7 @@
 //! What a flow posts on which lane, and what a lost lane means.
 
 use proto::{
-    Fate, Flow, Framing, Grant, PerStream, Plan, Send, Seq,
+    Fate, Flow, Framing, Grant, Kind, PerStream, Plan, Send, Seq,
     Stream::{self, Control, Data},
     Violation, MAX_LANES,
 };
@@ -270,4 +270,16 @@ fn large_data_gathers_only_while_a_completion_is_awaited() {
         flow.sent(0, send);
         assert!(!flow.should_gather());
     }
+}
+
+#[test]
+fn only_a_repeat_on_a_retired_lane_is_an_echo() {
+    let mut flow = open(OURS, 1);
+    let (first, second) = (Seq::FIRST, Seq::FIRST.plus(1));
+    assert!(!flow.is_echo(0, Kind::Payload(Data, first)));
+    assert!(!flow.is_echo(0, Kind::Payload(Data, first)));
+    flow.retire(0);
+    assert!(flow.is_echo(0, Kind::Payload(Data, first)));
+    assert!(!flow.is_echo(0, Kind::Payload(Data, second)));
+    assert!(flow.is_echo(0, Kind::Payload(Data, second)));
 }
