@@ -10,7 +10,6 @@ use kernel::prelude::*;
 
 #[kunit_tests(overtaking)]
 mod tests {
-    use super::*;
     use crate::testing::{
         glue::interrupt_resolution,
         rig::*, //
