@@ -19,7 +19,7 @@ crates := support_bindings rdma_bindings drbd_bindings support rdma drbd proto d
 
 obj-m := drbd_transport_rdma.o
 drbd_transport_rdma-y := $(foreach crate,$(crates),$($(crate))) \
-	bindings/support/shims.o bindings/support/trace.o bindings/rdma/shims.o drbd_rdma/module.o
+	bindings/support/shims.o bindings/rdma/shims.o bindings/drbd/trace.o drbd_rdma/module.o
 
 # $(call uses,CRATE,CRATES): a crate can name only those that it is given here.
 define uses
@@ -45,7 +45,7 @@ version := rust-$(file < $(src)/VERSION)$(if $(STANDIN),-standin)$(if $(TESTING)
 drbd_version = $(shell sed -n 's/^.define REL_VERSION //p' $(DRBD_SOURCE)/linux/drbd_config.h)
 CFLAGS_drbd_rdma/module.o := -DTRANSPORT_VERSION='"$(version)"' \
 	$(if $(STANDIN),,-DDRBD_VERSION='$(drbd_version)')
-CFLAGS_bindings/support/trace.o := -I$(src)/bindings/support
+CFLAGS_bindings/drbd/trace.o := -I$(src)/bindings/drbd
 
 ifdef TESTING
 drbd_transport_rdma-y += tests/kunit/glue.o
@@ -56,7 +56,7 @@ obj-m += drbd_standin.o
 drbd_standin-y := tests/host/standin.o tests/host/glue.o
 endif
 
-# Bindings. Only Rust calls the shims, so bindgen's are the only prototypes that they have.
+# Bindings. Only Rust calls the shims, so they have no prototypes in C.
 ccflags-y += -Wno-missing-prototypes -Wno-missing-declarations
 export GENERATED := $(abspath $(obj))/bindings
 

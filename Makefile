@@ -66,7 +66,7 @@ bench: ## compare with the C and TCP transports (ONLY=, ROUNDS=, PROFILE=1, HOST
 		$(if $(OVERWRITE),--overwrite='$(OVERWRITE)') $(if $(RUNTIME),--seconds=$(RUNTIME)) \
 		$(if $(filter 1,$(PROFILE)),--profile)
 
-mutants: ## put each founding fault back, and see a test catch it
+mutants: ## put back each fault that the layer rules out, and see a test catch it
 	@$(lab) mutants
 
 mutants-proto: ## mutate the protocol crate, and list what its quick tests miss

@@ -2,18 +2,29 @@
 
 //! DRBD 9's RDMA transport.
 //!
-//! Each DRBD connection has a [`transport::Rdma`] with its [`path::Path`]s. From a connect to the
-//! next close it also has a [`session::Session`], which carries the two streams. For each path a
-//! [`connector`] job dials, takes requests from a [`listener`], and adds what comes of that to the
-//! session as a lane. What to do is decided in the `proto` crate, and carried out here.
+//! The `proto` crate decides what to do. This one lends it the kernel's memory, queue pairs,
+//! threads and clock, and tells DRBD and the administrator what has come of it.
+//! `docs/architecture.md` has the glossary, and follows a write and a connect through the files.
+//!
+//! A module only uses those below it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`transport`] | DRBD's operations on one connection |
+//! | [`setup`] | a job for each path that dials, and the listeners |
+//! | [`io`] | a session's lock, waits, queue pairs and poller |
+//! | [`path`] | what a path keeps from one session to the next |
+//! | [`mailbox`] | news for the job of a path |
+//! | [`diagnostics`] | texts, the log, tracepoints, counters and debugfs |
+//! | [`error`] | the kernel's errors in the protocol's terms |
 //!
 //! # Locks
 //!
 //! From outermost to innermost, after any of DRBD's own:
 //!
-//! 1. a transport's configuration, then a path's mailbox slot, then the mutex of its `drbd::Path`;
-//! 2. the list of listeners, then a listener's routes;
-//! 3. a session's reader, then its state;
+//! 1. a transport's configuration, then a path's owner, then the mutex of its `drbd::Path`;
+//! 2. the list of listeners, then a listener's subscribers;
+//! 3. a session's reader, then the session;
 //! 4. the gate of an RDMA id;
 //! 5. spinlocks. A mailbox's comes before an id's inbox, because mail can drop an id.
 //!
@@ -23,36 +34,33 @@
 #![deny(unsafe_code)]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used)]
 
-mod attempt;
-mod cause;
-mod connector;
-mod listener;
-mod log;
+mod diagnostics;
+mod error;
+mod io;
+mod mailbox;
 mod path;
-mod session;
+mod setup;
 #[cfg(testing)]
 #[path = "../tests/kunit/mod.rs"]
 mod testing;
 mod transport;
 
 use core::fmt;
+use diagnostics::{
+    log,
+    messages::Notice, //
+};
 use kernel::{
     debugfs,
-    prelude::*,
-    sync::Arc, //
+    prelude::*, //
 };
-use listener::Listeners;
-use rdma::{
-    Census,
-    Cm,
-    Stack, //
+use setup::services::{
+    Parameters,
+    Runtime,
+    Services, //
 };
 use support::{
     compat,
-    executor::{
-        Executor,
-        Spawner, //
-    },
     gfp, //
 };
 
@@ -69,67 +77,18 @@ module! {
     },
 }
 
-/// What all connections share.
-#[derive(Clone)]
-struct Services {
-    cm: Cm,
-    /// Runs connectors and listeners, which may wait for the RDMA core.
-    setup: Spawner,
-    /// Runs pollers, which I/O depends on, and which so must never queue behind those.
-    io: Spawner,
-    listeners: Arc<Listeners>,
-    extension: bool,
-    type_of_service: Option<u8>,
-}
-
-/// What [`Services`] run on. Dropping it ends all their jobs, and then releases all RDMA resources.
-struct Runtime {
-    setup: Executor,
-    io: Executor,
-    stack: Stack,
-}
-
-impl Runtime {
-    fn new() -> Result<Self> {
-        Ok(Self {
-            setup: Executor::new(c"drbd_rdma_setup")?,
-            io: Executor::new(c"drbd_rdma_io")?,
-            stack: Stack::new(c"drbd_rdma_reap")?,
-        })
-    }
-
-    fn services(&self) -> Result<Services> {
-        let type_of_service = match compat::parameter(&module_parameters::tos) {
+fn parameters() -> Result<Parameters> {
+    Ok(Parameters {
+        extension: compat::bool_parameter(c"extension")?,
+        type_of_service: match compat::parameter(&module_parameters::tos) {
             -1 => None,
-            tos => {
-                Some(u8::try_from(tos).inspect_err(|_| pr_err!("tos must be 0 to 255, or -1\n"))?)
-            }
-        };
-        Ok(Services {
-            cm: self.stack.cm(),
-            setup: self.setup.spawner(),
-            io: self.io.spawner(),
-            listeners: Listeners::new()?,
-            extension: compat::bool_parameter(c"extension")?,
-            type_of_service,
-        })
-    }
+            tos => Some(u8::try_from(tos).inspect_err(|_| log::say(Notice::BadTypeOfService))?),
+        },
+    })
 }
 
 fn show_module(services: &Services, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    let census = Census::take();
-    writeln!(
-        f,
-        "extension: {}",
-        if services.extension { "on" } else { "off" }
-    )?;
-    writeln!(f, "listeners: {}", services.listeners.count())?;
-    writeln!(f, "ids: {}", census.ids)?;
-    writeln!(f, "queue_pairs: {}", census.queue_pairs)?;
-    writeln!(f, "buffers: {}", census.buffers)?;
-    #[cfg(testing)]
-    writeln!(f, "mappings: {}", census.mappings)?;
-    Ok(())
+    diagnostics::debugfs::module(f, services.parameters.extension, services.listeners.count())
 }
 
 /// The fields are dropped in this order, which is the unload sequence.
@@ -145,10 +104,10 @@ impl kernel::Module for Module {
     fn init(module: &'static ThisModule) -> Result<Self> {
         let runtime = Runtime::new().inspect_err(|&error| {
             if error == ENOEXEC {
-                pr_err!("the RDMA core is not the kernel's own: vendor stacks such as MLNX_OFED are not supported\n")
+                log::say(Notice::VendorStack)
             }
         })?;
-        let services = runtime.services()?;
+        let services = runtime.services(parameters()?)?;
         let directory = debugfs::Dir::new(c"drbd_transport_rdma");
         let state = directory.read_callback_file(c"state", services.clone(), &show_module);
         let state = KBox::pin_init(state, gfp()?)?;
@@ -156,10 +115,8 @@ impl kernel::Module for Module {
         let hooks = testing::Hooks::new(&directory)?;
         let registration =
             drbd::Registration::new(module, services).inspect_err(|&error| match error {
-                EEXIST => pr_err!("another transport is registered as \"rdma\": unload it first\n"),
-                EINVAL => {
-                    pr_err!("built for another DRBD: rebuild against the one that is loaded\n")
-                }
+                EEXIST => log::say(Notice::NameTaken),
+                EINVAL => log::say(Notice::OtherDrbd),
                 _ => {}
             })?;
         Ok(Self {

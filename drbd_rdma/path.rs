@@ -3,93 +3,70 @@
 //! A configured path: what lasts from one session to the next.
 
 use crate::{
-    cause::{
-        Cause,
-        Kind, //
+    diagnostics::{
+        counters::Counters,
+        debugfs::{
+            PathSnapshot,
+            PathState, //
+        },
+        log::{
+            LoggedErrors,
+            RateLimit,
+            Tag, //
+        },
+        messages::{
+            self,
+            Notice, //
+        },
+        trace::Trace, //
     },
-    connector::Mailbox,
-    log::{
-        Level,
-        RateLimit,
-        Tag, //
-    }, //
+    mailbox::Mailbox, //
 };
-use core::{
-    fmt,
-    time::Duration, //
-};
-use drbd::Event;
+use core::time::Duration;
 use kernel::{
     new_mutex,
     new_spinlock,
     prelude::*,
     sync::{
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
         Arc,
         Mutex,
         SpinLock, //
     }, //
 };
-use proto::DeviceLimits;
+use proto::{
+    DeviceLimits,
+    PathError, //
+};
 use rdma::Device;
 use support::{
     gfp,
     time, //
 };
 
-/// A number that only grows.
-pub(crate) struct Counter(Atomic<u64>);
-
-impl Default for Counter {
-    fn default() -> Self {
-        Self(Atomic::new(0))
-    }
-}
-
-impl Counter {
-    pub(crate) fn add(&self, amount: usize) {
-        self.0.add(amount as u64, Relaxed);
-    }
-
-    pub(crate) fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
-
-/// What a path has done since it was configured.
-#[derive(Default)]
-pub(crate) struct Counters {
-    pub(crate) attempts: Counter,
-    pub(crate) connects: Counter,
-    pub(crate) sent_messages: Counter,
-    pub(crate) sent_bytes: Counter,
-    pub(crate) received_messages: Counter,
-    pub(crate) received_bytes: Counter,
-    pub(crate) stalled_ms: Counter,
-}
-
+/// What the path's connectors have found out.
 #[derive(Clone, Copy, Default)]
 struct Record {
     up: bool,
+    /// The device of the latest attempt.
     device: Option<Device>,
+    /// The limits of a device that was too small for a session.
     limits: Option<DeviceLimits>,
-    last_error: Option<(Cause, Duration)>,
-    /// The kinds of cause that have been logged since the path was last up, newest first.
-    logged: [Option<Kind>; 8],
+    /// What last went wrong, and when.
+    last_error: Option<(PathError, Duration)>,
+    /// What has been logged since the path was last up.
+    logged: LoggedErrors,
 }
 
+/// The transport's side of a [`drbd::Path`].
 #[pin_data]
 pub(crate) struct Path {
     pub(crate) drbd: drbd::Path,
     pub(crate) tag: Tag,
     pub(crate) counters: Counters,
     rate_limit: RateLimit,
-    /// The mailbox of the connector that speaks for the path, if there is a session.
+    /// The mailbox of the connector that is in charge of the path, if there is a session.
     #[pin]
-    mailbox: Mutex<Option<Arc<Mailbox>>>,
+    owner: Mutex<Option<Arc<Mailbox>>>,
     #[pin]
     record: SpinLock<Record>,
 }
@@ -101,7 +78,7 @@ impl Path {
             tag,
             counters: Counters::default(),
             rate_limit: RateLimit::new(),
-            mailbox <- new_mutex!(None, "drbd_rdma::mailbox_slot"),
+            owner <- new_mutex!(None, "drbd_rdma::owner"),
             record <- new_spinlock!(Record::default(), "drbd_rdma::record"),
         });
         Arc::pin_init(path, gfp()?)
@@ -109,19 +86,19 @@ impl Path {
 
     /// Puts a new connector in charge, or none. The old one is stopped, and no longer listened to.
     pub(crate) fn hand_to(&self, new: Option<Arc<Mailbox>>) {
-        let mut mailbox = self.mailbox.lock();
-        if let Some(old) = core::mem::replace(&mut *mailbox, new) {
+        let mut owner = self.owner.lock();
+        if let Some(old) = core::mem::replace(&mut *owner, new) {
             old.stop();
         }
         self.publish(false);
     }
 
     /// Says whether the path has a lane, unless the connector with this mailbox has been stopped.
-    pub(crate) fn set_up(&self, speaker: &Arc<Mailbox>, up: bool) {
-        let mailbox = self.mailbox.lock();
-        if mailbox
+    pub(crate) fn set_established(&self, caller: &Arc<Mailbox>, up: bool) {
+        let owner = self.owner.lock();
+        if owner
             .as_ref()
-            .is_some_and(|mailbox| Arc::ptr_eq(mailbox, speaker))
+            .is_some_and(|owner| Arc::ptr_eq(owner, caller))
         {
             self.publish(up);
         }
@@ -131,11 +108,11 @@ impl Path {
         let mut record = self.record.lock();
         let was_up = core::mem::replace(&mut record.up, up);
         if up {
-            record.logged = Default::default();
+            record.logged = LoggedErrors::default();
         }
         drop(record);
         if was_up && !up {
-            self.trace(Event::Down, format_args!("down"));
+            self.trace(Trace::Down);
         }
         self.drbd.set_established(up);
     }
@@ -157,83 +134,48 @@ impl Path {
         self.record.lock().limits.unwrap_or(DeviceLimits::NONE)
     }
 
-    pub(crate) fn last_error(&self) -> Option<(Cause, Duration)> {
-        self.record.lock().last_error
-    }
-
-    pub(crate) fn say(&self, level: Level, message: fmt::Arguments<'_>) {
+    /// Logs a line, within the path's rate limit.
+    pub(crate) fn say(&self, notice: Notice<'_>) {
         if self.rate_limit.allows() {
-            self.say_unlimited(level, message);
+            self.tag.say_of_path(&self.drbd, notice);
         }
     }
 
-    fn say_unlimited(&self, level: Level, message: fmt::Arguments<'_>) {
-        let (local, peer) = (self.drbd.local, self.drbd.peer);
-        self.tag
-            .say(level, format_args!("path {local} - {peer}: {message}"));
+    pub(crate) fn trace(&self, trace: Trace) {
+        trace.record(&self.tag, &self.drbd);
     }
 
-    pub(crate) fn trace(&self, event: Event, detail: fmt::Arguments<'_>) {
-        event.trace(&self.tag.resource, &self.tag.peer, &self.drbd, detail);
-    }
-
-    /// Records what has gone wrong. Each kind of cause is logged once until the path is up again.
-    pub(crate) fn report(&self, cause: Cause) {
-        let Some(level) = cause.level() else { return };
-        let kind = Some(cause.kind());
+    /// Records what has gone wrong. Each kind of error is logged once until the path is up again.
+    pub(crate) fn report(&self, error: PathError) {
+        if !messages::is_worth_reporting(error) {
+            return;
+        }
         let mut record = self.record.lock();
-        record.last_error = Some((cause, time::now()));
-        if !record.logged.contains(&kind) && self.rate_limit.allows() {
-            record.logged.rotate_right(1);
-            let [newest, ..] = &mut record.logged;
-            *newest = kind;
+        record.last_error = Some((error, time::now()));
+        if !record.logged.contains(error) && self.rate_limit.allows() {
+            record.logged.insert(error);
             drop(record);
-            self.say_unlimited(level, format_args!("{cause}"));
+            self.tag.say_of_path(&self.drbd, Notice::Error(error));
         }
     }
 
-    /// Writes the path's part of the debugfs file.
-    pub(crate) fn show(&self, out: &mut dyn fmt::Write) -> fmt::Result {
-        let Record { up, device, .. } = *self.record.lock();
-        let state = match (up, self.mailbox.lock().is_some()) {
-            (true, _) => "up",
-            (false, true) => "connecting",
-            (false, false) => "stopped",
-        };
-        writeln!(
-            out,
-            "local: {}\npeer: {}\nstate: {state}",
-            self.drbd.local, self.drbd.peer
-        )?;
-        if let Some(Device {
-            name,
-            port,
-            path_mtu,
+    pub(crate) fn snapshot(&self) -> PathSnapshot<'_> {
+        let Record {
+            up,
+            device,
+            last_error,
             ..
-        }) = device
-        {
-            writeln!(
-                out,
-                "device: {name}\nport: {port}\nmtu: {}",
-                path_mtu.unwrap_or(0)
-            )?;
+        } = *self.record.lock();
+        PathSnapshot {
+            addresses: &self.drbd,
+            state: match (up, self.owner.lock().is_some()) {
+                (true, _) => PathState::Up,
+                (false, true) => PathState::Connecting,
+                (false, false) => PathState::Stopped,
+            },
+            device,
+            counters: &self.counters,
+            last_error: last_error.map(|(error, when)| (error, time::now().saturating_sub(when))),
         }
-        let counters = &self.counters;
-        for (key, value) in [
-            ("attempts", counters.attempts.get()),
-            ("reconnects", counters.connects.get().saturating_sub(1)),
-            ("sent_messages", counters.sent_messages.get()),
-            ("sent_bytes", counters.sent_bytes.get()),
-            ("received_messages", counters.received_messages.get()),
-            ("received_bytes", counters.received_bytes.get()),
-            ("stalled_ms", counters.stalled_ms.get()),
-        ] {
-            writeln!(out, "{key}: {value}")?;
-        }
-        if let Some((cause, when)) = self.last_error() {
-            let age = time::now().saturating_sub(when).as_secs();
-            writeln!(out, "last_error: {cause}\nlast_error_age_s: {age}")?;
-        }
-        Ok(())
     }
 }

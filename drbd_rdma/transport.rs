@@ -1,19 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! One DRBD connection, as DRBD sees it.
+//! One DRBD connection, as DRBD sees it: its settings, its paths, and its current session.
 
 use crate::{
-    connector::Connector,
-    log::{
-        Level,
-        Tag, //
+    diagnostics::{
+        debugfs::{
+            self,
+            PathSection, //
+        },
+        log::Tag,
+        messages::Notice, //
+    },
+    io::{
+        poller,
+        reader,
+        session::SharedSession,
+        writer, //
     },
     path::Path,
-    session::{
-        self,
-        Session, //
-    },
-    Services, //
+    setup::{
+        connector,
+        services::Services, //
+    }, //
 };
 use core::{
     fmt,
@@ -21,7 +29,7 @@ use core::{
 };
 use drbd::{
     Bios,
-    Connecting,
+    ConnectWait,
     Control,
     Hint,
     Payload,
@@ -35,6 +43,7 @@ use drbd::{
 use kernel::{
     new_mutex,
     new_spinlock,
+    page::PAGE_SIZE,
     prelude::*,
     sync::{
         Arc,
@@ -43,8 +52,15 @@ use kernel::{
     }, //
 };
 use proto::{
+    Buffers,
+    Config,
     DeviceLimits,
-    Stream, //
+    DrbdTimeouts,
+    PerStream,
+    Seq,
+    Sizes,
+    Stream,
+    Timeouts, //
 };
 use support::{
     compat::{
@@ -63,7 +79,8 @@ struct Configuration {
 pub(crate) struct Rdma {
     services: Services,
     configuration: Pin<KBox<Mutex<Configuration>>>,
-    session: Pin<KBox<SpinLock<Option<Arc<Session>>>>>,
+    /// It is behind a spinlock because DRBD also asks about it where it cannot sleep.
+    session: Pin<KBox<SpinLock<Option<Arc<SharedSession>>>>>,
 }
 
 fn ours(stream: drbd::Stream) -> Stream {
@@ -73,31 +90,63 @@ fn ours(stream: drbd::Stream) -> Stream {
     }
 }
 
+fn buffers(settings: &Settings) -> Buffers {
+    Buffers {
+        send: PerStream::new(settings.send_buffer, settings.control_send_buffer),
+        receive: PerStream::new(settings.receive_buffer, settings.control_receive_buffer),
+    }
+}
+
+/// Starts a session with DRBD's settings, for devices that have these limits.
+pub(crate) fn start_session(
+    services: &Services,
+    settings: &Settings,
+    limits: DeviceLimits,
+    control: Control,
+) -> Result<Arc<SharedSession>> {
+    let first = Seq::FIRST;
+    #[cfg(testing)]
+    let first = crate::testing::first_sequence_number(first);
+    let config = Config {
+        sizes: Sizes::new(
+            buffers(settings),
+            limits,
+            PAGE_SIZE,
+            services.parameters.extension,
+        ),
+        timeouts: Timeouts::new(DrbdTimeouts {
+            timeout: settings.timeout,
+            ping_interval: settings.ping_interval,
+            ping_timeout: settings.ping_timeout,
+            connect_interval: settings.connect_interval,
+        }),
+        first,
+    };
+    poller::start(&services.io, settings, config, control)
+}
+
 fn check(settings: &Settings) -> Result {
     if settings.tls {
-        Tag::new(settings).say(
-            Level::Error,
-            format_args!("refusing 'tls yes': RDMA traffic would not be encrypted; use 'transport tcp' for that"),
-        );
+        Tag::new(settings).say(Notice::Tls);
         return Err(EOPNOTSUPP);
     }
     Ok(())
 }
 
 impl Rdma {
-    fn session(&self) -> Result<Arc<Session>> {
+    fn session(&self) -> Result<Arc<SharedSession>> {
         self.session.lock().clone().ok_or(ENOTCONN)
     }
 
-    /// Looks at the session without sleeping, and without becoming its last owner.
-    fn peek<T>(&self, f: impl FnOnce(&Session) -> T) -> Option<T> {
+    /// Looks at the session without sleeping. A clone could be the last, and dropping that may sleep.
+    fn peek<T>(&self, f: impl FnOnce(&SharedSession) -> T) -> Option<T> {
         self.session.lock().as_deref().map(f)
     }
 
-    fn start(&self, session: &Arc<Session>, path: &Arc<Path>) -> Result {
+    fn start(&self, session: &Arc<SharedSession>, path: &Arc<Path>) -> Result {
         // DRBD is about to remove a path whose namespace is going away.
         (path.drbd.net()).map_or(Ok(()), |net| {
-            Connector::start(&self.services, net, session, path)
+            connector::start(&self.services, net, session, path)
         })
     }
 }
@@ -129,15 +178,9 @@ impl drbd::Transport for Rdma {
         let Ok(session) = self.session() else {
             return Ok(());
         };
-        if old != *settings
-            && !session.restart_unless_joined()
-            && session::buffers(&old) != session::buffers(settings)
-        {
-            let tag = Tag::new(settings);
-            tag.say(
-                Level::Info,
-                format_args!("the new buffer sizes apply from the next connect"),
-            );
+        let stays = old != *settings && !session.with(|session| session.restart_unless_joined());
+        if stays && buffers(&old) != buffers(settings) {
+            Tag::new(settings).say(Notice::NewBufferSizes);
         }
         session.set_send_timeout(settings.timeout);
         Ok(())
@@ -182,7 +225,7 @@ impl drbd::Transport for Rdma {
             .fold(DeviceLimits::NONE, |limits, path| limits.and(path.limits()));
         // Any other error would make DRBD give up for good, and memory may be back in a second.
         let session =
-            Session::start(&self.services, settings, limits, control).map_err(|_| EAGAIN)?;
+            start_session(&self.services, settings, limits, control).map_err(|_| EAGAIN)?;
         *self.session.lock() = Some(session.clone());
         paths
             .iter()
@@ -190,7 +233,7 @@ impl drbd::Transport for Rdma {
             .map_err(|_| EAGAIN)
     }
 
-    fn connect(&self, waiter: &Connecting<'_>) -> Result<Role> {
+    fn connect(&self, waiter: &ConnectWait<'_>) -> Result<Role> {
         let terms = self
             .session()?
             .wait_until_joined(|| waiter.should_abort())?;
@@ -217,22 +260,26 @@ impl drbd::Transport for Rdma {
         payload: &mut Payload<'_>,
         sender: &Sending<'_>,
     ) -> Result {
-        self.session()?.send(ours(stream), payload, sender)
+        writer::send(&*self.session()?, ours(stream), payload, sender)
     }
 
     fn hint(&self, stream: drbd::Stream, hint: Hint) {
-        // DRBD gathers control packets by itself.
+        let hint = match hint {
+            Hint::Cork => proto::Hint::Cork,
+            Hint::Uncork => proto::Hint::Uncork,
+            Hint::Push => proto::Hint::Push,
+        };
         if let (drbd::Stream::Data, Ok(session)) = (stream, self.session()) {
-            session.hint(hint);
+            session.with(|session| session.hint(hint));
         }
     }
 
     fn receive(&self, sink: &mut Sink<'_>, wait: bool) -> Result<(), ReceiveError> {
-        self.session()?.receive(sink, wait)
+        reader::receive(&*self.session()?, sink, wait)
     }
 
     fn receive_bios(&self, bios: &mut Bios<'_>) -> Result<(), ReceiveError> {
-        self.session()?.receive_bios(bios)
+        reader::receive_bios(&*self.session()?, bios)
     }
 
     fn set_timeout(&self, stream: drbd::Stream, timeout: Option<Duration>) {
@@ -240,29 +287,26 @@ impl drbd::Transport for Rdma {
     }
 
     fn is_connected(&self) -> bool {
-        self.peek(Session::takes_sends) == Some(true)
+        self.peek(SharedSession::takes_sends) == Some(true)
     }
 
     fn stats(&self) -> Stats {
-        self.peek(Session::stats).unwrap_or_default()
+        self.peek(SharedSession::stats).unwrap_or_default()
     }
 
     fn show(&self, out: &mut dyn fmt::Write) -> fmt::Result {
         let session = self.session().ok();
-        writeln!(out, "implementation: rust")?;
-        session
-            .as_ref()
-            .map_or(Ok(()), |session| session.show(out))?;
+        debugfs::connection(out, session.as_ref().and_then(|session| session.terms()))?;
         for (index, path) in self.configuration.lock().paths.iter().enumerate() {
-            writeln!(out, "\npath: {index}")?;
-            path.show(out)?;
-            match self.services.type_of_service {
-                Some(tos) => writeln!(out, "tos: {tos}"),
-                None => writeln!(out, "tos: default"),
-            }?;
-            session
-                .as_ref()
-                .map_or(Ok(()), |session| session.show_lane(path, out))?;
+            let section = PathSection {
+                index,
+                path: path.snapshot(),
+                type_of_service: self.services.parameters.type_of_service,
+                credits: session
+                    .as_ref()
+                    .and_then(|session| session.credits_of(path)),
+            };
+            write!(out, "{section}")?;
         }
         Ok(())
     }

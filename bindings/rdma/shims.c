@@ -6,8 +6,6 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
-const unsigned long SHIM_DMA_ATTR_SKIP_CPU_SYNC = DMA_ATTR_SKIP_CPU_SYNC;
-
 struct rdma_cm_id *shim_rdma_create_id(struct net *net, rdma_cm_event_handler handler,
 				       void *context, enum rdma_ucm_port_space space,
 				       enum ib_qp_type type)

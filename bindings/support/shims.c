@@ -16,31 +16,15 @@
 #include <net/net_namespace.h>
 
 #include "compat.c"
-#include "trace.h"
 
 struct workqueue_struct *shim_alloc_workqueue(const char *name, unsigned int flags)
 {
 	return alloc_workqueue("%s", flags, 0, name);
 }
 
-void shim_init_work(struct work_struct *work, work_func_t func)
-{
-	INIT_WORK(work, func);
-}
-
-bool shim_queue_work(struct workqueue_struct *queue, struct work_struct *work)
-{
-	return queue_work(queue, work);
-}
-
 void shim_timer_setup(struct timer_list *timer, void (*func)(struct timer_list *))
 {
 	timer_setup(timer, func, 0);
-}
-
-void shim_init_completion(struct completion *completion)
-{
-	init_completion(completion);
 }
 
 u64 shim_get_jiffies_64(void)
@@ -58,11 +42,6 @@ unsigned int shim_memalloc_noio_save(void)
 void shim_memalloc_noio_restore(unsigned int flags)
 {
 	memalloc_noio_restore(flags);
-}
-
-struct page *shim_alloc_page(gfp_t flags)
-{
-	return alloc_page(flags);
 }
 
 void shim_get_page(struct page *page)
@@ -93,11 +72,6 @@ bool shim_try_module_get(struct module *module)
 void shim_module_put(struct module *module)
 {
 	module_put(module);
-}
-
-struct net *shim_init_net(void)
-{
-	return &init_net;
 }
 
 struct net *shim_maybe_get_net(struct net *net)
@@ -145,21 +119,3 @@ void shim_bio_advance_iter_single(const struct bio *bio, struct bvec_iter *iter,
 {
 	bio_advance_iter_single(bio, iter, bytes);
 }
-
-void shim_assign_bit(long nr, unsigned long *addr, bool value)
-{
-	assign_bit(nr, addr, value);
-}
-
-#define FORWARD_EVENT(name)								\
-void shim_trace_##name(const void *resource, const void *peer, const void *path,	\
-		       const void *detail)						\
-{											\
-	trace_drbd_rdma_##name(resource, peer, path, detail);				\
-}
-
-FORWARD_EVENT(dial)
-FORWARD_EVENT(fail)
-FORWARD_EVENT(up)
-FORWARD_EVENT(down)
-FORWARD_EVENT(stall)

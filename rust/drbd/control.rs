@@ -34,7 +34,7 @@ struct State {
 ///
 /// `transport` is valid for whoever holds `state` and finds the epoch equal to their [`Control`]'s.
 #[pin_data]
-pub(crate) struct Link {
+pub(crate) struct ControlState {
     transport: *mut c::drbd_transport,
     /// Holding it also serialises the calls, for which DRBD has no lock of its own.
     #[pin]
@@ -44,22 +44,22 @@ pub(crate) struct Link {
 }
 
 // SAFETY: DRBD takes these calls from any task.
-unsafe impl Send for Link {}
+unsafe impl Send for ControlState {}
 // SAFETY: The pointer is only used under the mutex.
-unsafe impl Sync for Link {}
+unsafe impl Sync for ControlState {}
 
-impl Link {
+impl ControlState {
     pub(crate) fn new(transport: *mut c::drbd_transport) -> Result<Arc<Self>> {
         let state = State {
             epoch: 0,
             scratch: Page::new()?,
         };
-        let link = pin_init!(Self {
+        let shared = pin_init!(Self {
             transport,
             state <- new_mutex!(state, "drbd::control"),
             ready: Atomic::new(false),
         });
-        Arc::pin_init(link, gfp()?)
+        Arc::pin_init(shared, gfp()?)
     }
 
     /// Makes the handle for a new connect.
@@ -87,7 +87,7 @@ impl Link {
 /// Tells DRBD about the control stream, from one `prepare_connect` to the next `close`.
 ///
 /// Calls take a mutex that `close` takes too. They do nothing until [`Self::is_ready`].
-pub struct Control(Option<(Arc<Link>, u64)>);
+pub struct Control(Option<(Arc<ControlState>, u64)>);
 
 impl Control {
     /// A handle to nobody.
@@ -96,26 +96,28 @@ impl Control {
         Self(None)
     }
 
-    /// Whether DRBD is listening. It starts to just before it first sets the control timeout.
+    /// Whether DRBD can take control packets. It can once it has reset its side of the stream after
+    /// a connect, and shows that by setting the control timeout.
     pub fn is_ready(&self) -> bool {
         self.0
             .as_ref()
-            .is_some_and(|(link, _)| link.ready.load(Acquire))
+            .is_some_and(|(shared, _)| shared.ready.load(Acquire))
     }
 
     fn call(&self, f: impl FnOnce(*mut c::drbd_transport, &mut Page)) {
-        if let Some((link, epoch)) = &self.0 {
-            let mut state = link.state.lock();
+        if let Some((shared, epoch)) = &self.0 {
+            let mut state = shared.state.lock();
             if state.epoch == *epoch && self.is_ready() {
                 // DRBD's handlers count on being called as from a softirq: they look up volumes
                 // without a lock or a reference, and `del-minor` frees those after a grace period.
                 let _section = rcu::read_lock();
-                f(link.transport, &mut state.scratch);
+                f(shared.transport, &mut state.scratch);
             }
         }
     }
 
-    /// Hands over the next bytes of the stream, which DRBD acts on before this returns.
+    /// Hands over the next bytes of the stream, which DRBD acts on before this returns:
+    /// `drbd_control_data_ready`.
     ///
     /// This trusts DRBD to parse whatever it is given. DRBD 9.3.3 does not deserve that in full: a
     /// well-formed packet with a command that is not for this stream makes it call a null pointer.
@@ -142,12 +144,12 @@ impl Control {
         self.call(|transport, _| unsafe { c::drbd_control_event(transport, event) });
     }
 
-    /// Reports that nothing has come for as long as the control timeout.
+    /// Reports that nothing has come for as long as the control timeout: the event `TIMEOUT`.
     pub fn timed_out(&self) {
         self.event(c::drbd_tr_event_TIMEOUT);
     }
 
-    /// Reports that the connection is gone.
+    /// Reports that the connection is gone: the event `CLOSED_BY_PEER`.
     pub fn closed(&self) {
         self.event(c::drbd_tr_event_CLOSED_BY_PEER);
     }

@@ -5,12 +5,11 @@
 use crate::{
     api::RecvBio,
     c,
-    control::Link,
+    control::ControlState,
     registration,
     slot::Slot,
     Bios,
-    Connecting,
-    Connection,
+    ConnectWait,
     Hint,
     Path,
     Payload,
@@ -21,6 +20,7 @@ use crate::{
     Sink,
     Stream,
     Transport, //
+    TransportRef,
 };
 use core::{
     cell::UnsafeCell,
@@ -75,7 +75,7 @@ struct Instance<T> {
     transport: T,
     /// A copy of `log_prefix`, which is left dangling when the resource is renamed.
     resource: Name,
-    link: Arc<Link>,
+    control: Arc<ControlState>,
     /// Where `recv` puts bytes for which DRBD brings no buffer.
     buffer: UnsafeCell<Page>,
     timeouts: [Atomic<c_long>; 2],
@@ -90,7 +90,7 @@ unsafe impl<T: Sync> Sync for Instance<T> {}
 
 impl<T: Transport> Instance<T> {
     fn close(&self) {
-        self.link.revoke();
+        self.control.revoke();
         self.transport.close();
     }
 
@@ -225,7 +225,7 @@ impl<T: Transport> Ops<T> {
                 let settings = Settings::new(resource, conf);
                 let instance = Instance {
                     resource,
-                    link: Link::new(raw)?,
+                    control: ControlState::new(raw)?,
                     buffer: UnsafeCell::new(Page::new()?),
                     timeouts: [const { Atomic::new(MAX_SCHEDULE_TIMEOUT) }; 2],
                     connected: Atomic::new(false),
@@ -305,7 +305,7 @@ impl<T: Transport> Ops<T> {
             instance.connected.store(false, Relaxed);
             instance.closed.store(false, Relaxed);
             // SAFETY: `free` revokes the handle, and always comes before the transport's end.
-            let control = unsafe { instance.link.lend() };
+            let control = unsafe { instance.control.lend() };
             instance.transport.prepare_connect(control).map(|()| 0)
         };
         // SAFETY: DRBD has passed the transport.
@@ -313,9 +313,9 @@ impl<T: Transport> Ops<T> {
     }
 
     unsafe extern "C" fn connect(raw: *mut c::drbd_transport) -> c_int {
-        let connection = Connection(raw, PhantomData);
+        let connection = TransportRef(raw, PhantomData);
         let connect = |instance: &Instance<T>| {
-            let role = instance.transport.connect(&Connecting(connection))?;
+            let role = instance.transport.connect(&ConnectWait(connection))?;
             connection.assign_flag(c::RESOLVE_CONFLICTS, role == Role::Resolver);
             instance.connected.store(true, Relaxed);
             Ok(0)
@@ -369,7 +369,7 @@ impl<T: Transport> Ops<T> {
         size: usize,
     ) -> (c_int, c_uint) {
         let mut bios = Bios {
-            connection: Connection(raw, PhantomData),
+            connection: TransportRef(raw, PhantomData),
             list,
             remaining: size,
             last_len: 0,
@@ -394,7 +394,7 @@ impl<T: Transport> Ops<T> {
         flags: c_uint,
     ) -> c_int {
         let sender = Sending {
-            connection: Connection(raw, PhantomData),
+            connection: TransportRef(raw, PhantomData),
             stream,
             flags,
         };
@@ -493,7 +493,7 @@ impl<T: Transport> Ops<T> {
         unsafe { Self::slot(raw) }.peek(|instance| {
             instance.timeout(stream).store(jiffies, Relaxed);
             if stream_from(stream) == Stream::Control && instance.connected.load(Relaxed) {
-                instance.link.set_ready();
+                instance.control.set_ready();
             }
             instance.transport.set_timeout(stream_from(stream), timeout);
         });

@@ -104,15 +104,15 @@ impl Path {
         self.net?.upgrade()
     }
 
-    /// Tells DRBD, and through it user space, whether the path carries traffic.
+    /// Tells DRBD, and through it user space, whether the path carries traffic: `drbd_path_event`.
     pub fn set_established(&self, established: bool) {
         let mut state = self.state.lock();
         let changed = core::mem::replace(&mut state.established, established) != established;
         if let (true, Some(raw)) = (changed, state.raw.map(NonNull::as_ptr)) {
-            let bit = c::drbd_tr_path_flag_TR_ESTABLISHED as c_long;
+            let bit = c::drbd_tr_path_flag_TR_ESTABLISHED;
             // SAFETY: The path is valid, and holds its connection. The bit is ours to change.
             unsafe {
-                support_bindings::shim_assign_bit(bit, &raw mut (*raw).flags, established);
+                crate::assign_bit(bit, &raw mut (*raw).flags, established);
                 c::drbd_path_event((*raw).transport, raw);
             }
         }

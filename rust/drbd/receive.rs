@@ -4,7 +4,7 @@
 
 use crate::{
     c,
-    Connection, //
+    TransportRef, //
 };
 use core::{
     marker::PhantomData,
@@ -78,13 +78,14 @@ enum Memory {
     Compound(NonNull<c::page>, usize),
 }
 
-/// Memory that counts against a connection's `max-buffers`, and is on its way into a bio.
-pub struct Charged<'a> {
-    connection: Connection<'a>,
+/// A page from `drbd_alloc_pages`, single or compound, on its way into a bio. It counts against
+/// the connection's `max-buffers`.
+pub struct DrbdPage<'a> {
+    connection: TransportRef<'a>,
     memory: Memory,
 }
 
-impl Charged<'_> {
+impl DrbdPage<'_> {
     /// The page, if it is a single one.
     ///
     /// DRBD counts pages and does not know them apart, so it can be swapped for one that is
@@ -118,20 +119,35 @@ impl Charged<'_> {
     }
 }
 
-impl Drop for Charged<'_> {
+impl Drop for DrbdPage<'_> {
     fn drop(&mut self) {
         // SAFETY: We own a reference to the page, and the connection is charged for one like it.
         unsafe { c::drbd_free_page(self.connection.0, self.raw()) }
     }
 }
 
-/// The bios of a write, to be filled from the front.
+/// The `struct bio_list` of a write, to be filled from the front.
+///
+/// # Examples
+///
+/// ```
+/// use drbd::Bios;
+///
+/// fn receive_zeroes(bios: &mut Bios<'_>) -> Result {
+///     while bios.remaining() > 0 {
+///         let mut page = bios.allocate(bios.remaining())?;
+///         page.bytes_mut().fill(0);
+///         bios.push(page)?;
+///     }
+///     Ok(())
+/// }
+/// ```
 ///
 /// # Invariants
 ///
 /// `list` is the one that DRBD has passed to `recv_bio`, which lasts for `'a`.
 pub struct Bios<'a> {
-    pub(crate) connection: Connection<'a>,
+    pub(crate) connection: TransportRef<'a>,
     pub(crate) list: *mut c::bio_list,
     pub(crate) remaining: usize,
     /// The length of the vector that was added last.
@@ -150,7 +166,7 @@ impl<'a> Bios<'a> {
     /// Allocates `size` bytes, rounded down to a power of two, or else a single page.
     ///
     /// While the connection is over its `max-buffers`, each call first sleeps for 100 ms.
-    pub fn allocate(&self, size: usize) -> Result<Charged<'a>> {
+    pub fn allocate(&self, size: usize) -> Result<DrbdPage<'a>> {
         let flags = support::raw_gfp()?;
         let size = size.clamp(PAGE_SIZE, PAGE_SIZE << 8) as c_uint;
         // SAFETY: The connection is valid, and has its `net_conf`.
@@ -163,14 +179,14 @@ impl<'a> Bios<'a> {
                 size => Memory::Compound(page, size),
             }
         };
-        Ok(Charged {
+        Ok(DrbdPage {
             connection: self.connection,
             memory,
         })
     }
 
-    /// Appends as much of `memory` as is wanted.
-    pub fn push(&mut self, mut memory: Charged<'a>) -> Result {
+    /// Appends as much of `memory` as is wanted: `drbd_bio_add_page`.
+    pub fn push(&mut self, mut memory: DrbdPage<'a>) -> Result {
         let size = memory.bytes_mut().len().min(self.remaining);
         if size == 0 || memory.connection.0 != self.connection.0 {
             return Err(EINVAL);

@@ -1,11 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 //! The tracepoints of the trace system `drbd_rdma`.
+//!
+//! C header: `bindings/drbd/trace.h`
 
 use crate::Path;
 use core::fmt::Arguments;
+use kernel::ffi::c_void;
 use support::Name;
-use support_bindings as c;
+
+/// A pointer to an [`Arguments`], as `%pA` takes it.
+type Text = *const c_void;
+
+extern "C" {
+    fn shim_trace_dial(resource: Text, peer: Text, path: Text, detail: Text);
+    fn shim_trace_fail(resource: Text, peer: Text, path: Text, detail: Text);
+    fn shim_trace_up(resource: Text, peer: Text, path: Text, detail: Text);
+    fn shim_trace_down(resource: Text, peer: Text, path: Text, detail: Text);
+    fn shim_trace_stall(resource: Text, peer: Text, path: Text, detail: Text);
+}
 
 /// Something that has happened to a path.
 #[derive(Clone, Copy, Debug)]
@@ -27,11 +40,11 @@ impl Event {
     /// is formatted twice, with preemption off.
     pub fn trace(self, resource: &Name, peer: &Name, path: &Path, detail: Arguments<'_>) {
         let tracepoint = match self {
-            Self::Dial => c::shim_trace_dial,
-            Self::Fail => c::shim_trace_fail,
-            Self::Up => c::shim_trace_up,
-            Self::Down => c::shim_trace_down,
-            Self::Stall => c::shim_trace_stall,
+            Self::Dial => shim_trace_dial,
+            Self::Fail => shim_trace_fail,
+            Self::Up => shim_trace_up,
+            Self::Down => shim_trace_down,
+            Self::Stall => shim_trace_stall,
         };
         let fire = |fields: [Arguments<'_>; 4]| {
             let [resource, peer, path, detail] = fields

@@ -2,6 +2,8 @@
 
 //! Reliable RDMA connections for kernel drivers: rdma_cm and verbs, without their traps.
 //!
+//! `cm/` takes an [`Id`] from [`Cm::bind`] to a [`Connection`], and `channel/` carries messages on it.
+//!
 //! # The guarantee
 //!
 //! For every safe caller: none of its code runs on a thread that holds an id's `handler_mutex`;
@@ -33,6 +35,19 @@
 //! In any state, [`Id::status`] tells whether the id has failed. Unless a method says otherwise,
 //! it may sleep. `samples/echo.rs` is a complete user.
 //!
+//! # What it does not do
+//!
+//! The channel is one for messages, and no general verbs layer. It has:
+//!
+//! - no send without immediate data, and so no iWARP;
+//! - no memory registration, and no RDMA read or write of data: no peer gets a key;
+//! - no scatterlists: memory is mapped a page at a time;
+//! - no completion for each send, only their count;
+//! - no posting or polling where sleeping is forbidden;
+//! - no choice of completion vector, retry counts or port space;
+//! - no shared protection domain, completion queue or receive queue. That would take a new design,
+//!   since here it is the id that keeps the device for all of them.
+//!
 //! # Locks
 //!
 //! Each id has a *gate*, a mutex that calls into the RDMA core hold, and that the reaper takes to
@@ -40,52 +55,48 @@
 //! C callbacks take. For a connection request they also allocate, and start a reaper under its
 //! executor's spinlock. None of these locks is ever held while a caller's code runs.
 
-mod connection;
-mod device;
-mod dma;
-mod event;
-mod failure;
-mod id;
-mod listener;
-mod queues;
-mod reaper;
-mod receive;
-mod send;
-mod shared;
-mod stack;
-#[cfg(testing)]
-mod testing;
+mod channel;
+mod cm;
+mod counts;
 
-pub use connection::{
-    Connection,
-    HasQueues,
-    Polled, //
+pub use channel::{
+    connection::{
+        Connection,
+        HasQueues,
+        Polled, //
+    },
+    queues::Capacity,
+    receive::{
+        Buffer,
+        Received, //
+    },
+    send::{
+        Message,
+        MAX_BYTES, //
+    }, //
 };
-pub use device::Device;
-pub use failure::{
-    Failure,
-    Rejection,
-    Status, //
+pub use cm::{
+    device::Device,
+    failure::{
+        Failure,
+        Rejection,
+        Status, //
+    },
+    id::{
+        state,
+        Id,
+        PrivateData,
+        Tuning, //
+    },
+    stack::{
+        Cm,
+        Stack, //
+    }, //
 };
-pub use id::{
-    state,
-    Id,
-    PrivateData,
-    Tuning, //
-};
-pub use queues::Capacity;
-pub use receive::{
-    Buffer,
-    Received, //
-};
-pub use send::{
-    Message,
-    MAX_BYTES, //
-};
-pub use stack::{
-    Census,
-    Cm,
-    Stack, //
-};
+pub use counts::LiveCounts;
 
 use rdma_bindings as c;
+
+/// Another name for [`LiveCounts`].
+#[deprecated = "use `LiveCounts`"]
+pub type Census = LiveCounts;

@@ -44,7 +44,8 @@ pub fn collect<T, A: Allocator>(
     Ok(all)
 }
 
-/// Runs `f` so that the allocations of the C code that it calls start no I/O either.
+/// Runs `f` so that the allocations of the C code that it calls start no I/O either:
+/// `memalloc_noio_save` and `memalloc_noio_restore`.
 #[inline]
 pub fn no_io<T>(f: impl FnOnce() -> T) -> T {
     // SAFETY: This only sets a flag of the current task.

@@ -6,7 +6,12 @@
 //! only a [`Waker`], which owns none of it. There is no handle whose drop waits for a job, so there
 //! is no way for a job to wait for itself: it ends by returning [`Next::Done`].
 //!
-//! ```ignore
+//! # Examples
+//!
+//! ```
+//! use core::time::Duration;
+//! use support::executor::{Executor, Job, Next, Waker};
+//!
 //! struct Countdown(u32);
 //!
 //! impl Job for Countdown {
@@ -16,9 +21,15 @@
 //!     }
 //! }
 //!
-//! let executor = Executor::new(c"example")?;
-//! executor.spawner().spawn(Countdown(3))?;
+//! fn start() -> Result<Executor> {
+//!     let executor = Executor::new(c"example")?;
+//!     executor.spawner().spawn(Countdown(3))?;
+//!     Ok(executor)
+//! }
 //! ```
+//!
+//! The kernel crate's `workqueue` can neither create a queue nor cancel work, and so cannot be used
+//! by a module that must make progress during reclaim, and be unloaded.
 
 use crate::{
     c,
@@ -33,6 +44,7 @@ use core::{
     time::Duration, //
 };
 use kernel::{
+    bindings,
     container_of,
     list::{
         impl_list_arc_safe,
@@ -43,6 +55,7 @@ use kernel::{
     },
     new_spinlock,
     prelude::*,
+    static_lock_class,
     sync::{
         Arc,
         ArcBorrow,
@@ -129,12 +142,13 @@ unsafe impl Sync for Task {}
 impl Task {
     fn new(pool: Arc<Pool>) -> impl PinInit<Self> {
         pin_init!(Self {
-            // SAFETY: `slot` is valid for writes, and pinned.
+            // SAFETY: `slot` is valid for writes, and pinned. The name and the key are static.
             work <- Opaque::ffi_init(|slot| unsafe {
-                c::shim_init_work(slot, Some(Self::on_work));
+                let (name, key) = (c"support::job".as_char_ptr(), static_lock_class!().as_ptr());
+                bindings::init_work_with_key(slot, Some(Self::on_work), false, name, key);
                 c::disable_work(slot);
             }),
-            // SAFETY: As above.
+            // SAFETY: `slot` is valid for writes, and pinned.
             timer <- Opaque::ffi_init(|slot| unsafe {
                 c::shim_timer_setup(slot, Some(Self::on_timer))
             }),
@@ -146,9 +160,10 @@ impl Task {
     }
 
     fn wake(&self) {
+        let any_cpu = bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int;
         // SAFETY: Queueing a disabled item does nothing, and does not touch the queue. The queue is
         // only destroyed when all its items are disabled.
-        unsafe { c::shim_queue_work(self.pool.queue.as_ptr(), self.work.get()) };
+        unsafe { bindings::queue_work_on(any_cpu, self.pool.queue.as_ptr(), self.work.get()) };
     }
 
     /// Makes sure that the timer is idle, and that the work function will not start again.
@@ -203,7 +218,9 @@ impl Task {
     }
 }
 
-/// Makes a job run. It can be used, cloned and dropped in any context, also after the job has ended.
+/// Makes a job run, by queueing its `struct work_struct`.
+///
+/// It can be used, cloned and dropped in any context, also after the job has ended.
 #[derive(Clone)]
 pub struct Waker(Arc<Task>);
 
@@ -260,10 +277,11 @@ impl Spawner {
     }
 }
 
-/// An unbound work queue that makes progress during memory reclaim.
+/// A `struct workqueue_struct` with `WQ_UNBOUND` and `WQ_MEM_RECLAIM`, which makes progress during
+/// memory reclaim.
 ///
 /// Its threads have ordinary priority. A job that preempted whoever has woken it would see each
-/// event alone, and lose what batching gains.
+/// event alone, and lose what batching gains. A queue for each CPU is no faster.
 ///
 /// Dropping it cancels and drops the remaining jobs, and returns when none of their code is
 /// running any more. That sleeps, and is for the module's exit to do, not for one of the jobs. Like

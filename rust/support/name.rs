@@ -17,6 +17,11 @@ impl Name {
         let mut bytes = bytes.iter().copied().take_while(|&byte| byte != 0).fuse();
         Self(core::array::from_fn(|_| bytes.next().unwrap_or(0)))
     }
+
+    /// The name, padded with zeroes.
+    pub fn to_bytes(self) -> [u8; 64] {
+        self.0
+    }
 }
 
 impl fmt::Display for Name {

@@ -9,7 +9,7 @@ use core::net::{
     SocketAddrV6, //
 };
 
-/// A counted reference to a network namespace. Dropping it does not sleep.
+/// A counted reference to a network namespace, a `struct net`. Dropping it does not sleep.
 ///
 /// # Invariants
 ///
@@ -26,7 +26,7 @@ impl Net {
     /// The namespace that the system started with.
     pub fn initial() -> Self {
         // SAFETY: `init_net` lives for ever.
-        Self(unsafe { c::shim_get_net(c::shim_init_net()) })
+        Self(unsafe { c::shim_get_net(&raw mut kernel::bindings::init_net) })
     }
 
     /// Takes a reference to `net`, unless it is already being dismantled.

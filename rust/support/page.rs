@@ -16,7 +16,22 @@ use kernel::{
     prelude::*, //
 };
 
-/// A single page whose contents belong to the holder. Dropping it does not sleep.
+/// A `struct page` whose contents belong to the holder. Dropping it does not sleep.
+///
+/// Unlike the kernel crate's, it is counted with `get_page` and `put_page`, and lends its bytes.
+///
+/// # Examples
+///
+/// ```
+/// use support::{Fragment, Page};
+///
+/// /// The fragment keeps the page alive after its `Page` has gone.
+/// fn header() -> Result<Fragment> {
+///     let mut page = Page::new()?;
+///     page.bytes_mut().iter_mut().take(16).for_each(|byte| *byte = 0xff);
+///     page.share(0..16)
+/// }
+/// ```
 ///
 /// # Invariants
 ///
@@ -35,7 +50,7 @@ impl Page {
     pub fn new() -> Result<Self> {
         let flags = raw_gfp()? | kernel::bindings::__GFP_ZERO;
         // SAFETY: The flags are valid.
-        let page = unsafe { c::shim_alloc_page(flags) };
+        let page = unsafe { kernel::bindings::alloc_pages(flags, 0) };
         // INVARIANT: The page is new.
         NonNull::new(page).map(Self).ok_or(ENOMEM)
     }
@@ -85,9 +100,9 @@ impl Drop for Page {
     }
 }
 
-/// A range of one page, kept alive for a device. It gives no access to the contents.
+/// A range of one page, like a `struct bio_vec`, kept alive for a device.
 ///
-/// Dropping it does not sleep.
+/// It gives no access to the contents. Dropping it does not sleep.
 ///
 /// # Invariants
 ///

@@ -7,17 +7,17 @@
 //! - [`gfp`], [`collect`] and [`no_io`]: allocation that cannot recurse into block I/O.
 //! - [`Net`], [`WeakNet`] and [`SockAddr`]: network namespaces and addresses.
 //! - [`compat`]: what only the newest supported kernel has.
-//! - [`Deque`], [`Latch`], [`Name`], [`module`], [`time`] and [`random`].
+//! - [`Deque`], [`TimedCompletion`], [`Name`], [`module`], [`time`] and [`random`].
 
 #[cfg(CONFIG_HIGHMEM)]
 compile_error!("kernels with CONFIG_HIGHMEM are not supported: pages must have an address");
 
 mod alloc;
 pub mod compat;
+mod completion;
 mod deque;
 pub mod executor;
 pub mod fault;
-mod latch;
 pub mod module;
 mod name;
 mod net;
@@ -32,8 +32,8 @@ pub use alloc::{
     no_io,
     raw_gfp, //
 };
+pub use completion::TimedCompletion;
 pub use deque::Deque;
-pub use latch::Latch;
 pub use name::Name;
 pub use net::{
     Net,
@@ -47,7 +47,11 @@ pub use page::{
 
 use support_bindings as c;
 
-/// A random number.
+/// Another name for [`TimedCompletion`].
+#[deprecated = "use `TimedCompletion`"]
+pub type Latch = TimedCompletion;
+
+/// A random number: `get_random_u64`.
 pub fn random() -> u64 {
     // SAFETY: The function has no requirements.
     unsafe { c::get_random_u64() }

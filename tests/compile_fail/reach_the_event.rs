@@ -3,7 +3,7 @@
 //! The handler, and so the connection manager's own event, is out of reach. What a caller gets of
 //! an event is a copy, which may outlive the id.
 //!
-//! error[E0603]: module `event` is private
+//! error[E0603]: module `cm` is private
 
 use core::ops::Deref;
 use rdma::{
@@ -13,6 +13,6 @@ use rdma::{
 
 pub fn greeting(request: Id<Requested>) -> impl Deref<Target = [u8]> + 'static {
     #[cfg(misuse)]
-    let _ = rdma::event::on_cm_event;
+    let _ = rdma::cm::event::on_cm_event;
     request.private_data()
 }

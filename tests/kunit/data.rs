@@ -13,9 +13,9 @@ mod tests {
     };
     use kernel::page::PAGE_SIZE;
     use rdma::{
-        Census,
         Connection,
         Failure,
+        LiveCounts,
         Message,
         MAX_BYTES, //
     };
@@ -54,10 +54,10 @@ mod tests {
     fn pages_are_sent_and_taken_out_with_one_unmap_for_each_map() -> Outcome {
         Rig::run(|rig| {
             let (near, far) = rig.pair()?;
-            let idle = Census::take().mappings;
+            let idle = LiveCounts::take().mappings;
             for fill in 1..=20 {
                 send_pages(&near, fill)?;
-                check!(Census::take().mappings == idle + 2);
+                check!(LiveCounts::take().mappings == idle + 2);
                 let mut received = receive(&far)?;
                 check!((received.len, received.immediate) == (2 * PAGE_SIZE + 4, Some(7)));
                 check!(received
@@ -70,7 +70,7 @@ mod tests {
                 far.receive_into(received.buffer)?;
                 far.post(false)?;
                 wait_until_sent(&near, 1)?;
-                check!(Census::take().mappings == idle);
+                check!(LiveCounts::take().mappings == idle);
             }
             Ok(())
         })

@@ -16,13 +16,16 @@ use kernel::{
     },
     uaccess::UserSliceReader, //
 };
-use proto::DeviceLimits;
+use proto::{
+    DeviceLimits,
+    Seq, //
+};
 use support::fault::{
     self,
     Site, //
 };
 
-static FIRST: Atomic<u32> = Atomic::new(proto::Seq::FIRST.get());
+static FIRST: Atomic<u32> = Atomic::new(0);
 static REQUESTS: Atomic<u32> = Atomic::new(0);
 
 const SITES: [(&str, Site); 4] = [
@@ -32,8 +35,11 @@ const SITES: [(&str, Site); 4] = [
     ("post", Site::Post),
 ];
 
-pub(crate) fn first_sequence_number() -> u32 {
-    FIRST.load(Relaxed)
+pub(crate) fn first_sequence_number(real: Seq) -> Seq {
+    match FIRST.load(Relaxed) {
+        0 => real,
+        first => Seq::new(first),
+    }
 }
 
 pub(crate) fn device_limits(real: DeviceLimits) -> DeviceLimits {

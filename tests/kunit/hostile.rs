@@ -22,15 +22,15 @@ mod tests {
     };
     use rdma::{
         state::*,
-        Census,
         Failure,
-        Id, //
+        Id,
+        LiveCounts, //
     };
     use support::{
         compat::{
-            SpinLockIrq, //
+            SpinLockIrq,
             ENOTCONN,
-            ESHUTDOWN,
+            ESHUTDOWN, //
         },
         executor::{
             Next,
@@ -203,7 +203,7 @@ mod tests {
     /// Nothing may be left even for a moment afterwards, since the module's code is about to go.
     fn unload(rig: &mut Rig) -> Outcome {
         rig.unload();
-        check!(Census::take() == Census::default());
+        check!(LiveCounts::take() == LiveCounts::default());
         check!(rig.bind(NEAR).err() == Some(ESHUTDOWN));
         Ok(())
     }

@@ -16,10 +16,8 @@ mod tests {
     /// Connects two nodes, and starts over whenever a session ends, as DRBD would.
     fn connect(rig: &Rig) -> Outcome {
         // Large messages only make the same loops longer.
-        let services = crate::Services {
-            extension: false,
-            ..rig.services.clone()
-        };
+        let mut services = rig.services.clone();
+        services.parameters.extension = false;
         for _ in 0..3 {
             let nodes = Node::start(&services, NEAR, FAR)
                 .and_then(|near| Ok([near, Node::start(&services, FAR, NEAR)?]));

@@ -8,21 +8,22 @@ use kernel::prelude::*;
 mod tests {
     use super::*;
     use crate::{
-        cause::Cause,
+        diagnostics::messages::describe,
         testing::rig::*, //
     };
     use proto::{
         Grant,
-        Kind,
+        Immediate,
+        PathError,
         PerStream,
         Seq,
         Stream,
         Violation, //
     };
     use rdma::{
-        Census,
         Connection,
         Failure,
+        LiveCounts,
         Rejection, //
     };
 
@@ -39,25 +40,44 @@ mod tests {
     fn data(peer: &Connection, seq: u32, bytes: &[u8]) -> Result {
         send(
             peer,
-            Kind::Payload(Stream::Data, Seq::new(seq)).encode(),
+            Immediate::Payload(Stream::Data, Seq::new(seq)).encode(),
             bytes,
         )
     }
 
     fn is_cut_off(
-        cause: impl Into<Cause>,
+        error: impl Into<PathError>,
         misbehave: impl FnOnce(&Connection) -> Outcome,
     ) -> Outcome {
-        let cause = cause.into();
+        let error = error.into();
         Rig::run(|rig| {
             let listener = rig.listen(FAR)?;
             let node = Node::start(&rig.services, NEAR, FAR)?;
             let peer = Rig::answer(&listener)?;
             receive(&peer)?;
             misbehave(&peer)?;
-            eventually!(node.session.is_over() && node.has_met(cause));
+            eventually!(node.session.is_over() && node.has_met(error));
             failure(&peer).map(drop)
         })
+    }
+
+    #[test]
+    fn each_violation_has_its_own_words() -> Outcome {
+        use Violation::*;
+        let texts = [
+            Greeting,
+            Stream,
+            Grant,
+            CreditOverflow,
+            NoCredit,
+            TooFarAhead,
+            Frame,
+        ]
+        .map(describe);
+        for text in texts {
+            check!(texts.iter().filter(|&&other| other == text).count() == 1);
+        }
+        Ok(())
     }
 
     #[test]
@@ -98,7 +118,7 @@ mod tests {
 
     #[test]
     fn a_sequence_gap() -> Outcome {
-        is_cut_off(Cause::Gap, |peer| Ok(data(peer, 2, b"x")?))
+        is_cut_off(PathError::Gap, |peer| Ok(data(peer, 2, b"x")?))
     }
 
     #[test]
@@ -116,7 +136,7 @@ mod tests {
     fn malformed_private_data() -> Outcome {
         Rig::run(|rig| {
             let node = Node::start(&rig.services, FAR, NEAR)?;
-            eventually!(node.has_met(Cause::NoListener));
+            eventually!(node.has_met(PathError::NoListener));
             // The node's own attempts keep failing too, and the later error hides the earlier.
             eventually!({
                 check!(
@@ -149,7 +169,7 @@ mod tests {
             for call in &calls {
                 check!(failure(call)? == Failure::Rejected(Rejection::Refused));
             }
-            eventually!(Census::take().ids <= 2);
+            eventually!(LiveCounts::take().ids <= 2);
             Ok(())
         })
     }

@@ -8,26 +8,31 @@ use kernel::prelude::*;
 mod tests {
     use super::*;
     use crate::{
-        cause::Cause,
+        diagnostics::log::LoggedErrors,
+        error::to_proto,
         testing::rig::*, //
     };
     use core::{
         net::SocketAddr,
         time::Duration, //
     };
-    use rdma::Census;
+    use proto::{
+        PathError,
+        Refusal, //
+    };
+    use rdma::LiveCounts;
     use support::fault::{
         self,
         Site, //
     };
 
-    /// Sees `count` attempts fail with `cause`. The listener and the attempt in progress have an
+    /// Sees `count` attempts fail with `error`. The listener and the attempt in progress have an
     /// id each, and a few more may be waiting for their reapers.
-    fn keeps_failing(node: &Node, cause: Cause, count: u64) -> Outcome {
+    fn keeps_failing(node: &Node, error: PathError, count: u64) -> Outcome {
         for attempt in 1..=count {
             eventually!(node.attempts() > attempt);
-            check!(node.has_met(cause) && !node.path.is_up());
-            check!(Census::take().ids < 10);
+            check!(node.has_met(error) && !node.path.is_up());
+            check!(LiveCounts::take().ids < 10);
         }
         Ok(())
     }
@@ -37,15 +42,18 @@ mod tests {
         let listener = rig.listen(peer)?;
         let peer = Rig::answer(&listener)?;
         eventually!(node.path.is_up());
-        check!(receive(&peer)?.immediate == Some(proto::Kind::Grant.encode()));
+        check!(receive(&peer)?.immediate == Some(proto::Immediate::Grant.encode()));
         Ok(())
     }
 
     #[test]
     fn one_refusal_does_not_keep_another_out_of_the_log() -> Outcome {
-        let kind = |refusal| Cause::Refused(refusal).kind();
-        check!(kind(proto::Refusal::Stale) != kind(proto::Refusal::Stranger));
-        check!(Cause::NoRoute(EIO).kind() == Cause::NoRoute(ENODEV).kind());
+        let mut logged = LoggedErrors::default();
+        logged.insert(Refusal::Stale.into());
+        logged.insert(PathError::NoRoute(to_proto(EIO)));
+        check!(logged.contains(Refusal::Stale.into()));
+        check!(!logged.contains(Refusal::Stranger.into()));
+        check!(logged.contains(PathError::NoRoute(to_proto(ENODEV))));
         Ok(())
     }
 
@@ -53,7 +61,7 @@ mod tests {
     fn connects_after_rejected() -> Outcome {
         Rig::run(|rig| {
             let node = Node::start(&rig.services, NEAR, FAR)?;
-            keeps_failing(&node, Cause::NoListener, 3)?;
+            keeps_failing(&node, PathError::NoListener, 3)?;
             connects(rig, &node, FAR)
         })
     }
@@ -62,10 +70,10 @@ mod tests {
     fn connects_after_addr_error() -> Outcome {
         Rig::run(|rig| {
             let node = Node::start(&rig.services, NEAR, NOBODY)?;
-            keeps_failing(&node, Cause::NoAnswer, 2)?;
+            keeps_failing(&node, PathError::NoAnswer, 2)?;
             Rig::add_somebody()?;
             // The device learns of the address a moment later.
-            eventually!(node.has_met(Cause::NoListener));
+            eventually!(node.has_met(PathError::NoListener));
             connects(rig, &node, NOBODY)
         })
     }
@@ -75,7 +83,7 @@ mod tests {
         Rig::run(|rig| {
             sh("ip link set near mtu 300")?;
             let node = Node::start(&rig.services, NEAR, FAR)?;
-            keeps_failing(&node, Cause::RouteFailed(EINVAL), 3)?;
+            keeps_failing(&node, PathError::RouteFailed(to_proto(EINVAL)), 3)?;
             sh("ip link set near mtu 1500")?;
             connects(rig, &node, FAR)
         })
@@ -89,7 +97,9 @@ mod tests {
             let node = Node::start(&rig.services, NEAR, FAR)?;
             let _peer = Rig::answer(&listener)?;
             eventually!(node.path.is_up());
-            check!(node.has_met(Cause::RouteFailed(ETIMEDOUT)) && node.attempts() == 2);
+            check!(
+                node.has_met(PathError::RouteFailed(to_proto(ETIMEDOUT))) && node.attempts() == 2
+            );
             Ok(())
         })
     }
@@ -101,10 +111,10 @@ mod tests {
             eventually!(node.attempts() > 0);
             sh(Rig::DELETE_DEVICES)?;
             Rig::wait_until_devices_are_gone()?;
-            eventually!(node.has_met(Cause::NoDevice));
+            eventually!(node.has_met(PathError::NoDevice));
             Rig::add_somebody()?;
             sh(Rig::ADD_DEVICES)?;
-            eventually!(node.has_met(Cause::NoListener));
+            eventually!(node.has_met(PathError::NoListener));
             connects(rig, &node, NOBODY)
         })
     }
@@ -114,7 +124,7 @@ mod tests {
         Rig::run(|rig| {
             keeps_failing(
                 &Node::start(&rig.services, NEAR, FAR)?,
-                Cause::NoListener,
+                PathError::NoListener,
                 1000,
             )
         })
@@ -125,7 +135,7 @@ mod tests {
         Rig::run(|rig| {
             keeps_failing(
                 &Node::start(&rig.services, ANY, NO_RDMA)?,
-                Cause::NoRoute(ENODEV),
+                PathError::NoRoute(to_proto(ENODEV)),
                 1000,
             )
         })
@@ -140,13 +150,9 @@ mod tests {
                     Node::start(&rig.services, FAR, NEAR)?,
                 ];
                 eventually!(nodes.iter().all(|node| node.path.is_up()));
-                eventually!(Census::take().queue_pairs == 2);
-                let resolves = |node: &&Node| {
-                    node.session
-                        .identity()
-                        .terms()
-                        .is_some_and(|terms| terms.resolver)
-                };
+                eventually!(LiveCounts::take().queue_pairs == 2);
+                let resolves =
+                    |node: &&Node| node.session.terms().is_some_and(|terms| terms.resolver);
                 check!(nodes.iter().filter(resolves).count() == 1);
             }
             Ok(())

@@ -3,14 +3,18 @@
 //! The two rxe devices of `network.sh`, and the steps that cases have in common.
 
 use crate::{
-    attempt::add_buffers,
-    cause::Cause,
-    connector::Connector,
-    log::Tag,
+    diagnostics::log::Tag,
+    io::session::SharedSession,
     path::Path,
-    session::Session,
-    Runtime,
-    Services, //
+    setup::{
+        connector,
+        manager::add_buffers,
+        services::{
+            Runtime,
+            Services, //
+        }, //
+    },
+    transport::start_session, //
 };
 use core::{
     net::{
@@ -36,15 +40,16 @@ use kernel::{
 };
 use proto::{
     DeviceLimits,
-    Framing, //
+    Framing,
+    PathError, //
 };
 use rdma::{
     state::*,
     Capacity,
-    Census,
     Connection,
     Failure,
     Id,
+    LiveCounts,
     Message,
     Received, //
 };
@@ -205,7 +210,7 @@ impl Rig {
             Self::make_devices()?;
         }
         let runtime = Runtime::new()?;
-        let services = runtime.services()?;
+        let services = runtime.services(crate::parameters()?)?;
         let waker = services.setup.spawn(Call(|_: &Waker| Next::Woken))?;
         let mut rig = Self {
             services,
@@ -222,7 +227,7 @@ impl Rig {
     }
 
     pub(super) fn check_released(&self) -> Outcome {
-        eventually!(Census::take() == Census::default());
+        eventually!(LiveCounts::take() == LiveCounts::default());
         Ok(())
     }
 
@@ -311,7 +316,7 @@ impl Rig {
 
 /// The transport's own session, path, connector and listener, with nobody above them.
 pub(super) struct Node {
-    pub(super) session: Arc<Session>,
+    pub(super) session: Arc<SharedSession>,
     pub(super) path: Arc<Path>,
 }
 
@@ -343,14 +348,14 @@ impl Node {
         };
         let node = Self {
             path: Path::new(drbd::Path::detached(local, peer)?, Tag::new(&settings))?,
-            session: Session::start(
+            session: start_session(
                 services,
                 &settings,
                 DeviceLimits::NONE,
                 drbd::Control::detached(),
             )?,
         };
-        Connector::start(services, Net::initial(), &node.session, &node.path)?;
+        connector::start(services, Net::initial(), &node.session, &node.path)?;
         Ok(node)
     }
 
@@ -358,10 +363,11 @@ impl Node {
         self.path.counters.attempts.get()
     }
 
-    pub(super) fn has_met(&self, cause: Cause) -> bool {
+    pub(super) fn has_met(&self, error: PathError) -> bool {
         self.path
-            .last_error()
-            .is_some_and(|(last, _)| last == cause)
+            .snapshot()
+            .last_error
+            .is_some_and(|(last, _)| last == error)
     }
 }
 

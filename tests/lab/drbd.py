@@ -292,7 +292,7 @@ class Drbd(Cluster):
         """Compares the disks that should be equal."""
         current = self.up_to_date()
         if len(current) > 1 and len(set(map(tuple, each(current, self.digests)))) > 1:
-            known = ", and DRBD has dropped a bitmap (see docs/reliability.md)"
+            known = ", and DRBD has dropped a bitmap (see docs/troubleshooting.md)"
             raise LabError(f"replicas that are UpToDate differ{known * bool(self.forgotten())}")
 
     def forgotten(self) -> list[Node]:

@@ -1,81 +1,129 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! Every decision of the transport's protocol, with no I/O.
+//! The transport's protocol, with no I/O.
 //!
 //! This crate has no kernel types, locks, clock or allocator, so the same source runs in the module
-//! and in tests on a host. The kernel side feeds it events and carries out what it answers.
+//! and in tests on a host. Events and the time go in. Memory, queue pairs and the connection
+//! manager are lent through three traits, whose methods only do as they are told.
 //!
-//! A *session* is one DRBD connection, from a connect to the next close. A *path* is a configured
-//! pair of addresses, and a *lane* is the queue pair that a path contributes to a session.
+//! | Type | Decides | Works on |
+//! |---|---|---|
+//! | [`Dialler`] | when a path dials, and which request becomes its lane | a [`ConnectionManager`] |
+//! | [`Session`] | what is sent on which lane, what is read next, and when to give up | a [`Driver`] and its [`Link`]s |
+//! | [`Reader`] | nothing: it turns the data stream's messages back into bytes | |
+//! | [`Sizes`], [`Timeouts`] | every default and formula | |
 //!
-//! - [`Path`] decides when to dial, and which of two crossing requests survives.
-//! - [`Identity`] writes our [`Greeting`], and turns the peer's into the session's [`Terms`].
-//! - [`Sizes`] turns DRBD's settings and those terms into a [`Plan`].
-//! - [`Flow`] runs the session: credits, ordering, the choice of lane, and failover.
-//! - [`Packer`] and [`Layout`] put stream bytes into messages and find them again.
-//!
-//! `docs/protocol.md` describes the same from the wire's point of view.
+//! `wire/` has the formats. `docs/protocol.md` describes all this from the wire's point of view, and
+//! `docs/architecture.md` has the glossary.
 
 // Kbuild passes `no_std` to every crate by itself.
 #![cfg_attr(all(not(test), not(MODULE)), no_std)]
 #![forbid(unsafe_code)]
 #![cfg_attr(not(test), deny(clippy::indexing_slicing, clippy::unwrap_used))]
 
-mod credit;
-mod flow;
-mod frame;
-mod greeting;
-mod inbound;
-mod outbound;
-mod path;
-mod seq;
-mod sizes;
-mod violation;
+mod config;
+mod dial;
+mod driver;
+mod error;
+mod identity;
+mod session;
+mod stream;
+mod time;
 mod wire;
 
-pub use flow::{
-    Fate,
-    Flow,
-    Send,
-    Trouble,
-    MAX_LANES, //
+pub use config::{
+    sizes::{
+        Buffers,
+        DeviceLimits,
+        Plan,
+        Sizes,
+        MAX_BLOCKS,
+        MAX_LANES,
+        MAX_WINDOW, //
+    },
+    timeouts::{
+        self,
+        DrbdTimeouts,
+        Timeouts, //
+    },
+    Config, //
 };
-pub use frame::{
-    Framing,
-    Layout,
-    Packer,
-    Piece,
-    BLOCK,
-    SMALL, //
-};
-pub use greeting::{
-    Greeting,
-    Identity,
-    Offer,
-    Peer,
-    Refusal,
-    Terms, //
-};
-pub use inbound::Arrival;
-pub use path::{
-    Due,
-    Pace,
-    Path,
+pub use dial::{
+    manager::{
+        ConnectionManager,
+        DialEvent,
+        Handshake,
+        Mtus,
+        RequestDetails,
+        Resolution, //
+    },
+    Dialler,
+    Input,
     Phase, //
 };
-pub use seq::Seq;
-pub use sizes::{
-    Buffers,
-    DeviceLimits,
-    Plan,
-    Sizes,
-    MAX_BLOCKS,
-    MAX_WINDOW, //
+pub use driver::{
+    Driver,
+    LaneEvent,
+    Link,
+    Modelled,
+    Payload,
+    Polled,
+    Received,
+    WorkRequest, //
 };
-pub use violation::Violation;
-pub use wire::{
-    Grant,
-    Kind,
+pub use error::{
+    DeviceName,
+    Errno,
+    PathError,
+    Refusal,
+    Violation,
+    RETRIES_EXCEEDED, //
+};
+pub use identity::{
+    Identity,
+    Peer,
+    Terms, //
+};
+pub use session::{
+    lane::{
+        LaneId,
+        LaneStatus, //
+    },
+    reader::Reader,
+    reorder::Incoming,
+    setup::{
+        Admission,
+        Candidate,
+        Device,
+        Joined,
+        Unfit, //
+    },
+    End,
+    Hint,
+    Occupancy,
+    Session,
+    Wakeups,
+    WriteError, //
+};
+pub use stream::{
     PerStream,
     Stream, //
+};
+pub use time::Instant;
+pub use wire::{
+    frame::{
+        Framing,
+        Layout,
+        Packer,
+        Piece,
+        BLOCK,
+        SMALL, //
+    },
+    grant::Grant,
+    greeting::{
+        Greeting,
+        Offer, //
+    },
+    immediate::Immediate,
+    seq::Seq, //
 };

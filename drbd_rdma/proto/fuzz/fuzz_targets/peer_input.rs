@@ -4,10 +4,12 @@
 
 #![no_main]
 
-#[expect(dead_code, reason = "the fuzzer only receives")]
-#[path = "../../tests/common/message.rs"]
-mod message;
+#[path = "../../tests/common/mod.rs"]
+mod common;
 #[path = "../../tests/rules/peer_input.rs"]
 mod peer_input;
+#[expect(dead_code, reason = "the rules use the rest")]
+#[path = "../../tests/rules/solo.rs"]
+mod solo;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| peer_input::check(input));

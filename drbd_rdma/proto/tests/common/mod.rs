@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! Two nodes and the queue pairs between them, for the models and the simulator.
+//! The world around the code under test: memory, devices, the network, DRBD and the C transport.
 //!
-//! [`net::Net`] stands in for the kernel's session and the devices. The caller picks the order of
-//! events, and supplies a [`node::Load`] that stands in for DRBD.
+//! Nothing here decides anything for our own nodes. They are the sessions and diallers that the
+//! module runs, called through the same methods.
 
 #![allow(dead_code, reason = "each test program uses a part")]
 
-pub mod c_flow;
-pub mod message;
+pub mod c_node;
+pub mod host;
+pub mod manager;
 pub mod net;
 pub mod node;
+pub mod queue_pair;

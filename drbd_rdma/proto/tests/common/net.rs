@@ -1,25 +1,68 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! The queue pairs between two nodes. Each event is handled as the kernel's `Traffic` handles it.
+//! Two nodes, and the wires between their queue pairs. The caller picks the order of events.
 //!
 //! Either end can drop a lane at any time. What it had posted may then still arrive or not, and
 //! what had arrived may have been acknowledged or not.
 
-use super::node::{call, Engine, Incoming, Load, Node};
-use proto::{Arrival, Fate, Send, Stream, Violation};
+use super::{
+    c_node::CNode,
+    host::Write,
+    node::{is_pattern, Node},
+    queue_pair::{Name, Packet, QueuePair, Work},
+};
+use proto::{Grant, Immediate, LaneId, PathError, PerStream, Stream, RETRIES_EXCEEDED};
 use std::collections::VecDeque;
 
 /// Something that must never happen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fault {
-    Violation(Violation),
+    /// A message has made its receiver give up.
+    Violation,
     NoBuffer,
     SendQueueOverfilled,
-    /// A duplicate has been kept for the reader, which is what the C transport does with any.
-    Duplicate,
-    OutOfOrder,
+    WrongBytes,
+    DuplicateTowardsC,
     ProbeTowardsC,
     EmptyGrant,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(clippy::large_enum_variant, reason = "there are only two")]
+pub enum Transport {
+    Ours(Node),
+    C(CNode),
+}
+
+impl Transport {
+    fn link(&mut self, path: usize) -> Option<&mut QueuePair> {
+        match self {
+            Self::Ours(node) => node.link(path),
+            Self::C(node) => node.link(path),
+        }
+    }
+
+    pub fn ours(&self) -> Option<&Node> {
+        match self {
+            Self::Ours(node) => Some(node),
+            Self::C(_) => None,
+        }
+    }
+
+    /// The stream's latest write.
+    pub fn write(&self, stream: Stream) -> Write {
+        match self {
+            Self::Ours(node) => node.writes[stream],
+            Self::C(node) => node.writes[stream],
+        }
+    }
+
+    pub fn is_over(&self) -> bool {
+        match self {
+            Self::Ours(node) => node.session.is_over(),
+            Self::C(node) => node.over,
+        }
+    }
 }
 
 /// One node's end of a path.
@@ -27,44 +70,34 @@ pub enum Fault {
 pub enum End {
     #[default]
     Absent,
-    Open(usize),
-    Retired(usize),
-    /// Removed, while the other node still has its end.
+    Open,
+    /// The connection has ended, and the queue pair has not stopped.
+    Failed,
+    /// It has stopped, while the other node still has its end.
     Gone,
 }
 
 impl End {
-    pub fn lane(self) -> Option<usize> {
-        match self {
-            Self::Open(lane) | Self::Retired(lane) => Some(lane),
-            Self::Absent | Self::Gone => None,
-        }
+    pub fn has_lane(self) -> bool {
+        matches!(self, Self::Open | Self::Failed)
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Request<B> {
-    send: Send,
-    signal: bool,
-    body: Option<B>,
-}
-
 /// An end, and its send queue.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Half<B> {
-    pub end: End,
-    travelling: VecDeque<Request<B>>,
-    /// Arrived at the peer, and not yet completed here.
-    landed: VecDeque<(Send, bool)>,
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Half {
+    end: End,
+    lane: Option<LaneId>,
+    /// The node has disconnected in good order, and the other will hear of it.
+    disconnected: bool,
+    travelling: VecDeque<Work>,
+    /// Whether each that has arrived at the peer, and not yet completed here, is to signal.
+    landed: VecDeque<bool>,
 }
 
-impl<B> Default for Half<B> {
-    fn default() -> Self {
-        Self {
-            end: End::Absent,
-            travelling: VecDeque::new(),
-            landed: VecDeque::new(),
-        }
+impl Half {
+    pub fn queued(&self) -> usize {
+        self.travelling.len() + self.landed.len()
     }
 }
 
@@ -79,172 +112,230 @@ pub enum Landing {
 
 /// Nodes are named by their side, 0 or 1.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Net<const N: usize, L: Load> {
-    pub nodes: [Node<N, L>; 2],
-    pub paths: Vec<[Half<L::Body>; 2]>,
+pub struct Net {
+    pub nodes: [Transport; 2],
+    pub paths: Vec<[Half; 2]>,
+    /// How many lanes each path has had.
+    serials: Vec<usize>,
+    /// How many bytes each side has read.
+    pub read: [PerStream<usize>; 2],
 }
 
-impl<const N: usize, L: Load> Net<N, L> {
-    pub fn new(nodes: [Node<N, L>; 2], paths: usize) -> Self {
-        let paths = (0..paths).map(|_| Default::default()).collect();
-        Self { nodes, paths }
+impl Net {
+    pub fn new(nodes: [Transport; 2], paths: usize) -> Self {
+        Self {
+            nodes,
+            paths: vec![Default::default(); paths],
+            serials: vec![0; paths],
+            read: Default::default(),
+        }
     }
 
     pub fn end(&self, side: usize, path: usize) -> End {
         self.paths[path][side].end
     }
 
-    pub fn join(&mut self, side: usize, path: usize) -> Result<(), Fault> {
-        let lane = call!(self.nodes[side].engine, join()).expect("a free lane");
-        self.paths[path][side].end = End::Open(lane);
-        self.pump(side)
+    /// Whether nothing has gone wrong with the path's lane, if it has one.
+    pub fn is_whole(&self, path: usize) -> bool {
+        (0..2).all(|side| matches!(self.end(side, path), End::Absent | End::Open))
     }
 
-    pub fn retire(&mut self, side: usize, path: usize) -> Result<(), Fault> {
-        let lane = self.end(side, path).lane().unwrap();
-        call!(self.nodes[side].engine, retire(lane));
-        self.paths[path][side].end = End::Retired(lane);
-        self.pump(side)
-    }
-
-    /// Drops a lane for a transient cause.
-    pub fn remove(&mut self, side: usize, path: usize) -> Result<Fate, Fault> {
-        let lane = self.end(side, path).lane().unwrap();
-        let (node, halves) = (&mut self.nodes[side], &mut self.paths[path]);
-        for message in node.incoming() {
-            message.path.take_if(|owner| *owner == path);
-        }
-        halves[side].end = End::Gone;
-        halves[side].landed.clear();
-        if halves[1 - side].end.lane().is_none() {
-            *halves = Default::default();
-        }
-        let fate = call!(node.engine, remove(lane, true));
-        if fate == Fate::Continues {
-            self.pump(side)?;
-        }
-        Ok(fate)
-    }
-
-    /// Stages all that one lane can take, and tells whether that was anything.
-    fn fill(&mut self, side: usize, path: usize, chain: &mut Option<bool>) -> Result<bool, Fault> {
-        let (Node { engine, load, .. }, half) =
-            (&mut self.nodes[side], &mut self.paths[path][side]);
-        let Some(lane) = half.end.lane() else {
-            return Ok(false);
-        };
-        let before = half.travelling.len();
-        while let Some((send, signal)) = call!(*engine, next(lane)) {
-            let pinning = chain.get_or_insert(false);
-            let body = match send {
-                Send::Payload(stream, seq) => {
-                    let place = call!(*engine, place(stream, seq)).ok_or(Fault::OutOfOrder)?;
-                    let (body, blocks) =
-                        load.post(stream, place, || call!(*engine, piggyback(lane)));
-                    *pinning |= blocks;
-                    Some(body)
-                }
-                Send::Grant(grant) if grant.credits == Default::default() => {
-                    return Err(Fault::EmptyGrant)
-                }
-                Send::Grant(_) | Send::Probe => None,
+    /// Puts what a node has posted on the wires, and notes which connections it has ended.
+    fn collect(&mut self, side: usize) -> Result<(), Fault> {
+        for (path, halves) in self.paths.iter_mut().enumerate() {
+            let (half, Some(link)) = (&mut halves[side], self.nodes[side].link(path)) else {
+                continue;
             };
-            half.travelling.push_back(Request { send, signal, body });
-            let queued = half.travelling.len() + half.landed.len();
-            if matches!(engine, Engine::Ours(plan, _) if queued > plan.send_queue) {
+            half.travelling.extend(link.posted.drain(..));
+            if half.queued() > link.send_queue {
                 return Err(Fault::SendQueueOverfilled);
             }
-        }
-        Ok(half.travelling.len() > before)
-    }
-
-    /// Posts all that a node can post, as one chain on each lane.
-    pub fn pump(&mut self, side: usize) -> Result<(), Fault> {
-        let mut chains = [None; proto::MAX_LANES];
-        let mut progress = true;
-        while std::mem::take(&mut progress) {
-            self.nodes[side].feed();
-            for (path, chain) in chains.iter_mut().enumerate().take(self.paths.len()) {
-                progress |= self.fill(side, path, chain)?;
-            }
-        }
-        for (halves, chain) in self.paths.iter_mut().zip(chains) {
-            if let (Some(lane), Some(pinning)) = (halves[side].end.lane(), chain) {
-                let signal = call!(self.nodes[side].engine, end_chain(lane, pinning));
-                halves[side].travelling.back_mut().unwrap().signal |= signal;
+            if let (End::Open, Some(error)) = (half.end, link.error) {
+                (half.end, half.disconnected) = (End::Failed, error == PathError::Closed);
             }
         }
         Ok(())
     }
 
-    pub fn can_arrive(&self, side: usize, path: usize) -> bool {
-        self.end(side, path).lane().is_some() && !self.paths[path][1 - side].travelling.is_empty()
+    /// Does something to a node, if it is one of ours.
+    pub fn on(&mut self, side: usize, f: impl FnOnce(&mut Node)) -> Result<(), Fault> {
+        if let Transport::Ours(node) = &mut self.nodes[side] {
+            f(node);
+        }
+        self.collect(side)
     }
 
-    /// The peer's oldest travelling request reaches `side`.
-    pub fn arrive(&mut self, side: usize, path: usize) -> Result<Landing, Fault> {
-        let lane = self.end(side, path).lane().unwrap();
-        let (node, sender) = (&mut self.nodes[side], &mut self.paths[path][1 - side]);
-        let Request { send, signal, body } = sender.travelling.pop_front().unwrap();
-        if sender.end != End::Gone {
-            sender.landed.push_back((send, signal));
+    /// The device does something to a queue pair, and its node looks.
+    fn interrupt(
+        &mut self,
+        side: usize,
+        path: usize,
+        f: impl FnOnce(&mut QueuePair),
+    ) -> Result<(), Fault> {
+        f(self.nodes[side].link(path).unwrap());
+        match &mut self.nodes[side] {
+            Transport::Ours(node) => node.poll(),
+            Transport::C(node) => node.poll()?,
         }
-        // The spare buffer is for a peer that overdraws, so it does not count.
-        let filled = node.incoming().filter(|m| m.path == Some(path)).count();
-        let full = matches!(node.engine, Engine::Ours(plan, _) if filled >= plan.buffers() - 1);
-        let landing = match send {
-            Send::Probe if matches!(node.engine, Engine::C(_)) => return Err(Fault::ProbeTowardsC),
-            Send::Probe => return Ok(Landing::Probe),
-            _ if full => return Err(Fault::NoBuffer),
-            Send::Grant(grant) => {
-                call!(node.engine, granted(lane, grant)).map_err(Fault::Violation)?;
-                Landing::Grant
-            }
-            Send::Payload(stream, seq) => {
-                let (path, body) = (Some(path), body.unwrap());
-                let credits = node.load.credits(&body);
-                let arrival = call!(node.engine, arrived(lane, stream, seq, credits));
-                if arrival.map_err(Fault::Violation)? == Arrival::Fresh {
-                    node.keep(stream, Incoming { seq, path, body })
-                        .ok_or(Fault::Duplicate)?;
-                    Landing::Fresh
-                } else {
-                    call!(node.engine, emptied(lane, stream));
-                    Landing::Duplicate
-                }
-            }
+        self.collect(side)
+    }
+
+    pub fn join(&mut self, side: usize, path: usize) -> Result<(), Fault> {
+        let name = Name {
+            path,
+            serial: self.serials[path],
         };
-        self.pump(side)?;
-        Ok(landing)
+        let half = &mut self.paths[path][side];
+        half.end = End::Open;
+        match &mut self.nodes[side] {
+            Transport::Ours(node) => half.lane = Some(node.join(name).unwrap()),
+            Transport::C(node) => node.join(name),
+        }
+        self.collect(side)
+    }
+
+    /// The device gives up on a connection.
+    pub fn fail(&mut self, side: usize, path: usize) -> Result<(), Fault> {
+        self.interrupt(side, path, |link| {
+            link.error = Some(PathError::Completion(RETRIES_EXCEEDED))
+        })
+    }
+
+    /// The administrator removes a path.
+    pub fn drain(&mut self, side: usize, path: usize) -> Result<(), Fault> {
+        let lane = self.paths[path][side].lane.unwrap();
+        self.on(side, |node| node.call(|session| session.drain_lane(lane)))
+    }
+
+    /// Has the other end not hear of a disconnect, as on a path that is silent.
+    pub fn lose_disconnect(&mut self, side: usize, path: usize) {
+        self.paths[path][side].disconnected = false;
+    }
+
+    /// A queue pair stops, after its own failure or the other end's.
+    pub fn stop(&mut self, side: usize, path: usize) -> Result<(), Fault> {
+        let error = match self.paths[path][1 - side].disconnected {
+            true => PathError::Disconnected,
+            false => PathError::Superseded,
+        };
+        self.interrupt(side, path, |link| link.stop(error))?;
+        let halves = &mut self.paths[path];
+        (halves[side].end, halves[side].lane) = (End::Gone, None);
+        halves[side].landed.clear();
+        if !halves[1 - side].end.has_lane() {
+            *halves = Default::default();
+            self.serials[path] += 1;
+        }
+        Ok(())
+    }
+
+    pub fn can_arrive(&self, side: usize, path: usize) -> bool {
+        self.end(side, path).has_lane() && !self.paths[path][1 - side].travelling.is_empty()
+    }
+
+    /// The peer's oldest travelling work request reaches `side`.
+    pub fn arrive(&mut self, side: usize, path: usize) -> Result<Landing, Fault> {
+        let sender = &mut self.paths[path][1 - side];
+        let Work { packet, signal } = sender.travelling.pop_front().unwrap();
+        if sender.end != End::Gone {
+            sender.landed.push_back(signal);
+        }
+        match (packet, &self.nodes[side]) {
+            (Some(packet), _) => self.deliver(side, path, packet),
+            (None, Transport::C(_)) => Err(Fault::ProbeTowardsC),
+            (None, Transport::Ours(_)) => Ok(Landing::Probe),
+        }
+    }
+
+    fn deliver(&mut self, side: usize, path: usize, packet: Packet) -> Result<Landing, Fault> {
+        let (kind, was_over) = (packet.kind(), self.nodes[side].is_over());
+        if kind == Immediate::Grant
+            && Grant::decode(&packet.bytes()).unwrap().credits == PerStream::default()
+        {
+            return Err(Fault::EmptyGrant);
+        }
+        let link = self.nodes[side].link(path).unwrap();
+        let empty = link.free + link.returned;
+        // The last buffer is for a peer that overdraws, so it does not count.
+        if link.free < 2 {
+            return Err(Fault::NoBuffer);
+        }
+        self.interrupt(side, path, |link| link.receive(packet))?;
+        if self.nodes[side].is_over() && !was_over {
+            return Err(Fault::Violation);
+        }
+        let link = self.nodes[side].link(path).unwrap();
+        Ok(match kind {
+            Immediate::Grant => Landing::Grant,
+            _ if link.free + link.returned == empty => Landing::Duplicate,
+            _ => Landing::Fresh,
+        })
     }
 
     pub fn can_complete(&self, side: usize, path: usize) -> bool {
-        self.paths[path][side]
-            .landed
-            .iter()
-            .any(|&(_, signal)| signal)
+        self.paths[path][side].landed.contains(&true)
     }
 
-    /// The oldest signalled request completes, and with it all before it.
+    /// The oldest signalled work request completes, and with it all before it.
     pub fn complete(&mut self, side: usize, path: usize) -> Result<(), Fault> {
-        let (node, half) = (&mut self.nodes[side], &mut self.paths[path][side]);
-        while let Some((send, signal)) = half.landed.pop_front() {
-            call!(node.engine, sent(half.end.lane().unwrap(), send));
-            if signal {
-                break;
+        let landed = &mut self.paths[path][side].landed;
+        let count = 1 + landed.iter().position(|&signal| signal).unwrap();
+        landed.drain(..count);
+        self.interrupt(side, path, |link| link.acknowledged = count)
+    }
+
+    /// How many bytes DRBD has written, or is writing.
+    pub fn written(&self, side: usize, stream: Stream) -> usize {
+        let write = self.nodes[side].write(stream);
+        write.offset + write.remaining
+    }
+
+    /// Whether DRBD's connect has returned, and its last write too.
+    pub fn can_write(&self, side: usize, stream: Stream) -> bool {
+        let node = &self.nodes[side];
+        node.write(stream).remaining == 0
+            && node
+                .ours()
+                .is_none_or(|node| node.session.terms().is_some())
+    }
+
+    /// DRBD starts a write. Its offset is filled in here.
+    pub fn write(&mut self, side: usize, stream: Stream, write: Write) -> Result<(), Fault> {
+        let write = Write {
+            offset: self.written(side, stream),
+            ..write
+        };
+        match &mut self.nodes[side] {
+            Transport::Ours(node) => {
+                node.writes[stream] = write;
+                node.resume(stream);
+            }
+            Transport::C(node) => {
+                node.writes[stream] = write;
+                node.transmit();
             }
         }
-        node.release();
-        self.pump(side)
+        self.collect(side)
     }
 
-    /// DRBD reads the message that is ready, and its buffer is posted again.
-    pub fn read(&mut self, side: usize, stream: Stream) -> Result<L::Body, Fault> {
-        let message = self.nodes[side].take(stream).ok_or(Fault::OutOfOrder)?;
-        if let Some(lane) = message.path.and_then(|path| self.end(side, path).lane()) {
-            call!(self.nodes[side].engine, emptied(lane, stream));
-        }
-        self.pump(side)?;
-        Ok(message.body)
+    /// Notes that DRBD has read these bytes.
+    pub fn check(&mut self, side: usize, stream: Stream, bytes: &[u8]) -> Result<(), Fault> {
+        let offset = self.read[side][stream];
+        self.read[side][stream] += bytes.len();
+        is_pattern(offset, bytes)
+            .then_some(())
+            .ok_or(Fault::WrongBytes)
+    }
+
+    /// DRBD reads the stream's next message. Returns whether there was one.
+    pub fn read(&mut self, side: usize, stream: Stream) -> Result<bool, Fault> {
+        let bytes = match &mut self.nodes[side] {
+            Transport::Ours(node) => node.read_message(stream),
+            Transport::C(node) => node.read_message(stream),
+        };
+        self.collect(side)?;
+        bytes.map_or(Ok(false), |bytes| {
+            self.check(side, stream, &bytes).map(|()| true)
+        })
     }
 }

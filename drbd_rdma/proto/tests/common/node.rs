@@ -1,150 +1,167 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! One node: its flow, what DRBD writes to it, and the messages that wait for DRBD to read them.
+//! One of our nodes: a session, and the threads that call it.
 
-use super::c_flow::CFlow;
-use proto::{Flow, PerStream, Plan, Seq, Stream};
-use std::fmt::Debug;
+use super::{
+    host::{pattern, Host, Write},
+    queue_pair::{Events, Name, QueuePair},
+};
+use proto::{
+    timeouts::TICK, Buffers, Config, DeviceLimits, DrbdTimeouts, Framing, Greeting, Identity,
+    Incoming, Instant, LaneId, PathError, PerStream, Plan, Seq, Session, Sizes, Stream, Timeouts,
+    BLOCK, SMALL,
+};
+use std::time::Duration;
 
-/// Stands in for DRBD and the outboxes.
-pub trait Load {
-    /// A message on the wire.
-    type Body: Clone + Debug + std::hash::Hash + Eq;
+pub const DRBD_DEFAULTS: DrbdTimeouts = DrbdTimeouts {
+    timeout: Duration::from_secs(6),
+    ping_interval: Duration::from_secs(10),
+    ping_timeout: Duration::from_millis(500),
+    connect_interval: Duration::from_secs(10),
+};
 
-    /// Whether the stream has an open message that may leave.
-    fn is_open(&self, stream: Stream) -> bool;
-    /// Moves the open message to the end of the log.
-    fn seal(&mut self, stream: Stream);
-    /// Drops the oldest message of the log.
-    fn release(&mut self, stream: Stream);
-    /// Makes the body of a message of the log, and tells whether it holds blocks.
-    fn post(
-        &self,
-        stream: Stream,
-        place: usize,
-        piggyback: impl FnOnce() -> PerStream<u32>,
-    ) -> (Self::Body, bool);
-    /// The credits that ride on a message.
-    fn credits(&self, body: &Self::Body) -> PerStream<u32>;
+pub fn default_config() -> Config {
+    Config {
+        sizes: Sizes::new(Buffers::default(), DeviceLimits::NONE, BLOCK, true),
+        timeouts: Timeouts::new(DRBD_DEFAULTS),
+        first: Seq::FIRST,
+    }
+}
+
+/// The first greeting of a session with this number and the default sizes.
+pub fn greeting(session: u64) -> Greeting {
+    Identity::new(session, default_config().sizes.offer()).greet(None)
+}
+
+/// The length of a write that makes exactly one message, if a large one holds one block.
+pub fn message_len(framing: Framing, stream: Stream) -> usize {
+    match (framing, stream) {
+        (Framing::Plain, Stream::Data) => 1,
+        (Framing::Plain, Stream::Control) => SMALL,
+        (Framing::Large(_), Stream::Data) => BLOCK + 1,
+        (Framing::Large(_), Stream::Control) => SMALL - 8,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(clippy::large_enum_variant, reason = "most nodes are ours")]
-pub enum Engine<const N: usize> {
-    Ours(Plan, Flow<N>),
-    C(CFlow),
+pub struct Node {
+    pub session: Session<Host>,
+    /// The peer's greeting.
+    theirs: Option<Greeting>,
+    /// Sizes that no settings give, for small state spaces.
+    plan: Option<Plan>,
+    pub now: Instant,
+    /// When the poller wants to run.
+    pub timer: Option<Instant>,
+    /// Each stream's latest write. What remains of it waits to be woken.
+    pub writes: PerStream<Write>,
+    /// The reader has been woken since it last found nothing.
+    pub readable: bool,
+    pub events: Events,
 }
 
-/// Calls a method that both engines have.
-macro_rules! call {
-    ($engine:expr, $method:ident($($argument:expr),*)) => {
-        match &mut $engine {
-            $crate::common::node::Engine::Ours(_, flow) => flow.$method($($argument),*),
-            $crate::common::node::Engine::C(flow) => flow.$method($($argument),*),
-        }
-    };
-}
-pub(crate) use call;
-
-/// A message that has arrived and has not been read.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Incoming<B> {
-    pub seq: Seq,
-    /// The path whose lane owns the buffer, for as long as that lane exists.
-    pub path: Option<usize>,
-    pub body: B,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Node<const N: usize, L: Load> {
-    pub engine: Engine<N>,
-    pub load: L,
-    /// The message that the reader expects, which is counted apart from the flow.
-    pub next: PerStream<Seq>,
-    /// In order of sequence number.
-    pub inboxes: PerStream<Vec<Incoming<L::Body>>>,
-}
-
-impl<const N: usize, L: Load> Node<N, L> {
-    pub fn new(engine: Engine<N>, load: L, first: Seq) -> Self {
+impl Node {
+    /// A node whose session has the number 1.
+    pub fn new(config: Config, theirs: Option<Greeting>) -> Self {
         Self {
-            engine,
-            load,
-            next: PerStream::new(first, first),
-            inboxes: PerStream::default(),
+            session: Session::new(config, 1),
+            theirs,
+            plan: None,
+            now: Instant::default(),
+            timer: None,
+            writes: PerStream::default(),
+            readable: false,
+            events: Events::default(),
         }
     }
 
-    pub fn has_room(&self, stream: Stream) -> bool {
-        match &self.engine {
-            Engine::Ours(_, flow) => flow.has_room(stream),
-            Engine::C(flow) => flow.has_room(stream),
+    pub fn with_plan(config: Config, plan: Plan) -> Self {
+        Self {
+            plan: Some(plan),
+            ..Self::new(config, plan.failover.then(|| greeting(2)))
         }
     }
 
-    /// Moves the open message to the log, if there is room.
-    pub fn seal(&mut self, stream: Stream) -> bool {
-        let sealed = self.has_room(stream) && call!(self.engine, push(stream));
-        if sealed {
-            self.load.seal(stream);
+    /// Calls the session, and then runs whoever that has woken.
+    pub fn call<T>(&mut self, f: impl FnOnce(&mut Session<Host>) -> T) -> T {
+        let result = f(&mut self.session);
+        let wakeups = self.session.take_wakeups();
+        self.readable |= wakeups.reader;
+        if wakeups.writers {
+            Stream::BOTH
+                .into_iter()
+                .for_each(|stream| self.resume(stream));
         }
-        sealed
+        if wakeups.poller {
+            self.poll();
+        }
+        result
     }
 
-    /// Seals the open messages that should leave now.
-    pub fn feed(&mut self) {
-        for stream in Stream::BOTH {
-            let due = match &self.engine {
-                Engine::Ours(_, flow) => flow.should_seal(stream),
-                Engine::C(flow) => flow.is_hungry(stream),
-            };
-            if due && self.load.is_open(stream) {
-                self.seal(stream);
-            }
-        }
-    }
-
-    pub fn release(&mut self) {
-        for stream in Stream::BOTH {
-            while call!(self.engine, pop(stream)) {
-                self.load.release(stream);
-            }
+    /// The poller runs, because of a completion or its timer.
+    pub fn poll(&mut self) {
+        let (mut timer, now) = (None, self.now);
+        let more = self.call(Session::poll_links);
+        self.call(|session| timer = session.advance(now));
+        self.timer = timer;
+        if more {
+            self.poll();
         }
     }
 
-    pub fn is_ready(&self, stream: Stream) -> bool {
-        match &self.engine {
-            Engine::Ours(_, flow) => flow.is_ready(stream),
-            Engine::C(_) => self.inboxes[stream].first().map(|m| m.seq) == Some(self.next[stream]),
+    /// Lets a tick's time pass.
+    pub fn tick(&mut self) {
+        self.now = self.now + TICK;
+        if self.timer.is_some_and(|due| due <= self.now) {
+            self.poll();
         }
     }
 
-    /// Takes the message that [`Self::is_ready`], unless that is not the one whose turn it is.
-    pub fn take(&mut self, stream: Stream) -> Option<Incoming<L::Body>> {
-        let seq = match &mut self.engine {
-            Engine::Ours(_, flow) => flow.take(stream)?,
-            Engine::C(_) => self.next[stream],
-        };
-        if seq != self.next[stream] || self.inboxes[stream].first()?.seq != seq {
-            return None;
+    pub fn close(&mut self) {
+        let now = self.now;
+        self.call(|session| session.close(now));
+    }
+
+    pub fn join(&mut self, name: Name) -> Result<LaneId, PathError> {
+        let mut admission = self.session.admit(self.theirs, true)?;
+        admission.plan = self.plan.unwrap_or(admission.plan);
+        let mut link = QueuePair::new(name, &admission.plan);
+        link.events = self.events.clone();
+        let mut candidate = admission.equip(&Host, link).unwrap();
+        Ok(self.call(|session| session.join(&mut candidate))?.lane)
+    }
+
+    pub fn link(&mut self, path: usize) -> Option<&mut QueuePair> {
+        self.session.links_mut().find(|link| link.name.path == path)
+    }
+
+    /// Goes on with the stream's write.
+    pub fn resume(&mut self, stream: Stream) {
+        let write = &mut self.writes[stream];
+        let more = write.more;
+        if write.remaining > 0 && self.session.write(stream, write, more).is_ok() {
+            self.call(|_| ());
         }
-        self.next[stream] = seq.plus(1);
-        Some(self.inboxes[stream].remove(0))
     }
 
-    /// Keeps a message for the reader, unless it has been seen before.
-    pub fn keep(&mut self, stream: Stream, message: Incoming<L::Body>) -> Option<()> {
-        let (inbox, next) = (&mut self.inboxes[stream], self.next[stream]);
-        let ahead = Some(message.seq.since(next)?);
-        let place = inbox.binary_search_by_key(&ahead, |m| m.seq.since(next));
-        inbox.insert(place.err()?, message);
-        Some(())
+    /// Reads the stream's next message, if it has arrived. Returns its stream bytes.
+    pub fn read_message(&mut self, stream: Stream) -> Option<Vec<u8>> {
+        let mut message: Incoming<Host> = self.session.take(stream)?;
+        let mut bytes = Vec::new();
+        while let Some(piece) = message.next_piece() {
+            bytes.extend_from_slice(message.bytes(&piece));
+        }
+        self.call(|session| session.recycle(message));
+        // It is the poller that reads control.
+        if stream == Stream::Control {
+            self.poll();
+        }
+        Some(bytes)
     }
+}
 
-    pub fn incoming(&mut self) -> impl Iterator<Item = &mut Incoming<L::Body>> {
-        self.inboxes
-            .data
-            .iter_mut()
-            .chain(&mut self.inboxes.control)
-    }
+/// Whether `bytes` are what a stream has at `offset`.
+pub fn is_pattern(offset: usize, bytes: &[u8]) -> bool {
+    let mut blocks = bytes.chunks(BLOCK).zip((offset..).step_by(BLOCK));
+    blocks.all(|(block, at)| block == pattern(at, block.len()))
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! Model checking: the real state machines, in every order of events within small bounds.
+//! Model checking: the sessions and diallers that the module runs, in every
+//! order of events within small bounds.
 //!
 //! The tests that are ignored as "long" have larger bounds. `--nocapture` shows the state counts.
 

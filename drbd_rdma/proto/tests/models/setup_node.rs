@@ -1,150 +1,236 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! One node while paths are set up: ours as the kernel's `Connector` drives it, or the C transport.
+//! One node while paths are set up: our session with its diallers, or a model of the C transport.
 
-use proto::{Due, Greeting, Identity, Offer, Pace, Path, Phase, Refusal};
+use crate::common::{
+    host::Host,
+    manager::{private_data, Dialler, Id, Manager, News, Request, Script, Sent},
+    node::default_config,
+};
+use proto::{
+    Buffers, Config, DeviceLimits, Greeting, Input, Instant, Mtus, PathError, PerStream, Phase,
+    Session, Sizes, Timeouts, BLOCK,
+};
 use std::time::Duration;
 
-/// Time stands still and every deadline has passed, so the checker decides when one is noticed.
-const NOW: Duration = Duration::ZERO;
-const PACE: Pace = Pace {
-    patience: NOW,
-    longest_pause: NOW,
-};
-
-const OFFER: Offer = Offer {
-    blocks: 1,
-    plain_window: 8,
-    large_window: 8,
-};
-
-/// Names a connection: the side that has dialled it, and that side's count of dials.
-pub type Id = (usize, u8);
+/// The smallest sizes. Time stands still and every deadline of an attempt has passed, so the
+/// checker decides when one is noticed.
+fn config() -> Config {
+    let (least, config) = (PerStream::new(1, 1), default_config());
+    let buffers = Buffers {
+        send: least,
+        receive: least,
+    };
+    Config {
+        sizes: Sizes::new(buffers, DeviceLimits::NONE, BLOCK, false),
+        timeouts: Timeouts {
+            attempt: Duration::ZERO,
+            longest_pause: Duration::ZERO,
+            ..config.timeouts
+        },
+        ..config
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Attempt {
     Resolving,
     Calling(Id),
-    Answering(Id, Option<Greeting>),
+    Answering(Id),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Lane {
     pub id: Id,
     pub path: usize,
-    /// We have closed it because of a later request.
-    pub superseded: bool,
+    /// This node has closed it.
+    pub closed: bool,
+}
+
+/// What the connection manager has reported about an attempt.
+pub enum Step {
+    /// There is a route, and the request will have this id.
+    Routed(Id),
+    Established(Option<Greeting>),
+    Rejected(Option<Greeting>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(clippy::large_enum_variant, reason = "most nodes are ours")]
+enum Transport {
+    Ours(Session<Host>, Vec<Dialler>),
+    C {
+        attempts: Vec<Option<Attempt>>,
+        lanes: Vec<Lane>,
+        resolver: Option<bool>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
-    /// The C transport has none.
-    pub identity: Option<Identity>,
+    transport: Transport,
+    pub paths: usize,
     pub session: u64,
-    machines: Vec<Path>,
-    pub attempts: Vec<Option<Attempt>>,
-    pub lanes: Vec<Lane>,
-    pub resolver: Option<bool>,
 }
 
 impl Node {
     pub fn new(ours: bool, session: u64, paths: usize) -> Self {
+        let transport = match ours {
+            true => Transport::Ours(
+                Session::new(config(), session),
+                vec![Dialler::new(config().timeouts); paths],
+            ),
+            false => Transport::C {
+                attempts: vec![None; paths],
+                lanes: Vec::new(),
+                resolver: None,
+            },
+        };
         Self {
-            identity: ours.then(|| Identity::new(session, OFFER)),
+            transport,
+            paths,
             session,
-            machines: vec![Path::default(); paths],
-            attempts: vec![None; paths],
-            lanes: Vec::new(),
-            resolver: None,
         }
     }
 
     /// DRBD starts a new session, whose number outranks a peer that has not done the same.
     pub fn restart(&mut self) {
-        *self = Self::new(
-            self.identity.is_some(),
-            self.session + 10,
-            self.machines.len(),
-        );
+        let ours = matches!(self.transport, Transport::Ours(..));
+        *self = Self::new(ours, self.session + 10, self.paths);
     }
 
-    pub fn lanes_on(&self, path: usize) -> impl Iterator<Item = &Lane> {
-        self.lanes.iter().filter(move |lane| lane.path == path)
+    pub fn attempt(&self, path: usize) -> Option<Attempt> {
+        match &self.transport {
+            Transport::C { attempts, .. } => attempts[path],
+            Transport::Ours(_, diallers) => match *diallers[path].phase() {
+                Phase::Pausing | Phase::Up(..) => None,
+                Phase::Resolving(()) => Some(Attempt::Resolving),
+                Phase::Calling(id) => Some(Attempt::Calling(id)),
+                Phase::Answering(id, _) => Some(Attempt::Answering(id)),
+            },
+        }
+    }
+
+    pub fn lanes(&self) -> Vec<Lane> {
+        match &self.transport {
+            Transport::C { lanes, .. } => lanes.clone(),
+            Transport::Ours(session, _) => (session.lanes().map(|lane| lane.link))
+                .map(|link| Lane {
+                    id: link.name.serial,
+                    path: link.name.path,
+                    closed: link.error.is_some(),
+                })
+                .collect(),
+        }
+    }
+
+    pub fn lanes_on(&self, path: usize) -> impl Iterator<Item = Lane> {
+        self.lanes()
+            .into_iter()
+            .filter(move |lane| lane.path == path)
+    }
+
+    pub fn resolver(&self) -> Option<bool> {
+        match &self.transport {
+            Transport::C { resolver, .. } => *resolver,
+            Transport::Ours(session, _) => session.terms().map(|terms| terms.resolver),
+        }
     }
 
     pub fn holds(&self, id: Id) -> bool {
-        let is_it =
-            |a: &Attempt| matches!(*a, Attempt::Calling(x) | Attempt::Answering(x, _) if x == id);
-        self.attempts.iter().flatten().any(is_it) || self.lanes.iter().any(|lane| lane.id == id)
+        let is_it = |a| matches!(a, Some(Attempt::Calling(x) | Attempt::Answering(x)) if x == id);
+        (0..self.paths).any(|path| is_it(self.attempt(path)))
+            || self.lanes().iter().any(|lane| lane.id == id)
     }
 
-    fn is_free(&self, path: usize) -> bool {
-        self.lanes_on(path).next().is_none()
+    pub fn is_idle(&self, path: usize) -> bool {
+        self.attempt(path).is_none() && self.lanes_on(path).next().is_none()
     }
 
-    /// What the clock calls for once a deadline has passed.
-    pub fn due(&self, path: usize) -> Due {
-        match (&self.identity, self.attempts[path]) {
-            (Some(_), _) => self.machines[path].clone().poll(NOW, PACE),
-            (None, Some(_)) => Due::GiveUp,
-            (None, None) if self.is_free(path) => Due::Dial,
-            (None, None) => Due::Wait(None),
-        }
-    }
-
-    /// Whether the path's phase tells what it holds, so that every attempt has a deadline.
+    /// Whether the path has a deadline, unless the session has its lane.
     pub fn is_accounted_for(&self, path: usize) -> bool {
-        self.identity.is_none()
-            || matches!(
-                (
-                    self.machines[path].phase(),
-                    self.attempts[path],
-                    self.is_free(path)
-                ),
-                (Phase::Pausing, None, true)
-                    | (Phase::Resolving, Some(Attempt::Resolving), true)
-                    | (Phase::Calling, Some(Attempt::Calling(_)), true)
-                    | (Phase::Answering, Some(Attempt::Answering(..)), true)
-                    | (Phase::Up(_), None, false)
-            )
-    }
-
-    fn greet(&mut self, refusal: Option<Refusal>) -> Option<Greeting> {
-        Some(self.identity.as_mut()?.greet(refusal))
-    }
-
-    pub fn dial(&mut self, path: usize) {
-        self.machines[path].poll(NOW, PACE);
-        self.attempts[path] = Some(Attempt::Resolving);
-    }
-
-    /// Returns the greeting of the request.
-    pub fn call(&mut self, path: usize, id: Id) -> Option<Greeting> {
-        self.attempts[path] = Some(Attempt::Calling(id));
-        self.machines[path].calling(NOW, PACE);
-        self.greet(None)
-    }
-
-    pub fn fail(&mut self, path: usize) {
-        self.attempts[path] = None;
-        self.machines[path].failed(NOW, PACE, 0);
-    }
-
-    fn judge(&mut self, path: usize, theirs: Option<&Greeting>) -> Result<(), Refusal> {
-        let Some(identity) = &self.identity else {
-            // Whoever comes second to the C transport's one slot loses.
-            let idle = matches!(self.attempts[path], None | Some(Attempt::Resolving));
-            return (idle && self.is_free(path))
-                .then_some(())
-                .ok_or(Refusal::Busy);
-        };
-        if self.machines[path].is_superseded_by(identity, theirs) {
-            let lanes = self.lanes.iter_mut().filter(|lane| lane.path == path);
-            lanes.for_each(|lane| lane.superseded = true);
+        match &self.transport {
+            Transport::C { .. } => true,
+            Transport::Ours(_, diallers) => {
+                diallers[path].deadline().is_none() == self.lanes_on(path).next().is_some()
+            }
         }
-        self.machines[path]
-            .requested(identity, theirs, NOW, PACE)
-            .map(drop)
+    }
+
+    /// Gives one of our diallers an input, and returns what it has sent.
+    fn handle(&mut self, mut script: Script, input: Input<Request>) -> Option<Sent> {
+        let Transport::Ours(session, diallers) = &mut self.transport else {
+            unreachable!()
+        };
+        diallers[script.path].handle(&mut Manager(session, &mut script), input);
+        session.advance(Instant::default());
+        session.take_wakeups();
+        if session.is_over() {
+            self.restart();
+        }
+        script.sent
+    }
+
+    /// A deadline passes: a path dials, or gives up its attempt.
+    pub fn expire(&mut self, path: usize) {
+        match &mut self.transport {
+            Transport::Ours(..) => {
+                _ = self.handle(
+                    Script {
+                        path,
+                        ..Script::default()
+                    },
+                    Input::Timer,
+                )
+            }
+            Transport::C { attempts, .. } => {
+                attempts[path] = attempts[path].xor(Some(Attempt::Resolving))
+            }
+        }
+    }
+
+    /// Takes the attempt one step on. If that sends a request, this returns its greeting.
+    pub fn advance(&mut self, path: usize, step: Step) -> Option<Greeting> {
+        let Transport::C {
+            attempts,
+            lanes,
+            resolver,
+        } = &mut self.transport
+        else {
+            let (id, news) = match step {
+                Step::Routed(id) => (id, News::Routed),
+                Step::Established(theirs) => (0, News::Established(private_data(theirs))),
+                Step::Rejected(theirs) => {
+                    (0, News::Failed(PathError::Rejected, private_data(theirs)))
+                }
+            };
+            return match self.handle(
+                Script {
+                    path,
+                    id,
+                    news,
+                    ..Script::default()
+                },
+                Input::Progress,
+            )? {
+                Sent::Request(greeting, _) => Some(greeting),
+                sent => unreachable!("{sent:?}"),
+            };
+        };
+        match (step, attempts[path].take().unwrap()) {
+            (Step::Routed(id), _) => attempts[path] = Some(Attempt::Calling(id)),
+            (Step::Established(_), attempt @ (Attempt::Calling(id) | Attempt::Answering(id))) => {
+                resolver.get_or_insert(attempt == Attempt::Calling(id));
+                lanes.push(Lane {
+                    id,
+                    path,
+                    closed: false,
+                });
+                lanes.sort_by_key(|lane| lane.path);
+            }
+            _ => {}
+        }
+        None
     }
 
     /// Returns the greeting of the reply or of the reject.
@@ -153,47 +239,62 @@ impl Node {
         path: usize,
         id: Id,
         theirs: Option<Greeting>,
+        mtus: Mtus,
     ) -> Result<Option<Greeting>, Option<Greeting>> {
-        self.judge(path, theirs.as_ref())
-            .map_err(|refusal| self.greet(Some(refusal)))?;
-        self.attempts[path] = Some(Attempt::Answering(id, theirs));
-        Ok(self.greet(None))
-    }
-
-    /// A lane that is still there is taken to be stuck, as it is if the peer has moved on.
-    pub fn rejected(&mut self, path: usize, theirs: Option<Greeting>) {
-        match (&self.identity, theirs) {
-            (Some(identity), Some(theirs)) if identity.is_outlived_by(&theirs) => self.restart(),
-            _ => self.fail(path),
-        }
-    }
-
-    pub fn join(&mut self, path: usize, id: Id, theirs: Option<Greeting>, dialled: bool) {
-        let mut resolver = self.resolver.unwrap_or(dialled);
-        if let Some(identity) = &mut self.identity {
-            let Ok(terms) = identity.agree(theirs.as_ref(), dialled) else {
-                return self.fail(path);
+        let Transport::C {
+            attempts, lanes, ..
+        } = &mut self.transport
+        else {
+            let request = Request {
+                mtus,
+                ..Request::new(id, theirs)
             };
-            identity.settle(terms);
-            resolver = terms.resolver;
+            return match self.handle(
+                Script {
+                    path,
+                    ..Script::default()
+                },
+                Input::Request(request),
+            ) {
+                Some(Sent::Reply(greeting, _)) => Ok(Some(greeting)),
+                Some(Sent::Reject(greeting)) => Err(Some(greeting)),
+                sent => unreachable!("{sent:?}"),
+            };
+        };
+        // Whoever comes second to the C transport's one slot loses.
+        if !matches!(attempts[path], None | Some(Attempt::Resolving))
+            || lanes.iter().any(|lane| lane.path == path)
+        {
+            return Err(None);
         }
-        self.resolver = Some(resolver);
-        self.machines[path].established(theirs.as_ref());
-        self.attempts[path] = None;
-        self.lanes.push(Lane {
-            id,
-            path,
-            superseded: false,
-        });
-        self.lanes.sort_by_key(|lane| lane.path);
+        attempts[path] = Some(Attempt::Answering(id));
+        Ok(None)
     }
 
-    /// Drops the path's lane. The session outlives its last one only if it is `resumable`.
-    pub fn lose(&mut self, path: usize, resumable: bool) {
-        self.lanes.retain(|lane| lane.path != path);
-        self.fail(path);
-        if self.lanes.is_empty() && !resumable {
-            self.restart();
+    /// The queue pair of the path's lane stops.
+    pub fn lose(&mut self, path: usize, error: PathError) {
+        match &mut self.transport {
+            Transport::Ours(session, _) => {
+                session
+                    .links_mut()
+                    .find(|link| link.name.path == path)
+                    .unwrap()
+                    .stop(error);
+                session.poll_links();
+                self.handle(
+                    Script {
+                        path,
+                        ..Script::default()
+                    },
+                    Input::Lost(error),
+                );
+            }
+            Transport::C { lanes, .. } => {
+                lanes.retain(|lane| lane.path != path);
+                if lanes.is_empty() {
+                    self.restart();
+                }
+            }
         }
     }
 }

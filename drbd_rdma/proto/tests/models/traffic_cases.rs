@@ -4,18 +4,20 @@
 
 use crate::{
     check,
-    common::c_flow::CSizes,
-    traffic::{Sight::*, Traffic},
+    common::c_node::CSizes,
+    traffic::{Chore, Sight::*, Traffic},
 };
 use proto::{Framing, PerStream, Plan};
 
-/// The data log is two less than the window, as `Sizes::plan` makes it.
+/// The data in flight is two less than the window, as `Sizes::plan` makes it.
 const PLAIN: Plan = Plan {
     framing: Framing::Plain,
     failover: true,
     window: PerStream::new(4, 3),
-    log: PerStream::new(2, 2),
+    in_flight: PerStream::new(2, 2),
+    reorder_window: PerStream::new(8, 8),
     send_queue: 4,
+    spare_pages: 1,
 };
 
 const LARGE: Plan = Plan {
@@ -25,14 +27,14 @@ const LARGE: Plan = Plan {
 
 const SMALLEST: Plan = Plan {
     window: PerStream::new(3, 3),
-    log: PerStream::new(1, 1),
+    in_flight: PerStream::new(1, 1),
     ..PLAIN
 };
 
 /// The least in which only every second send asks for a completion.
 const UNSIGNALLED: Plan = Plan {
     window: PerStream::new(8, 3),
-    log: PerStream::new(6, 6),
+    in_flight: PerStream::new(6, 6),
     send_queue: 6,
     ..PLAIN
 };
@@ -52,6 +54,10 @@ const OURS: Traffic = Traffic {
     rejoin: true,
     cold: false,
     prompt: false,
+    blocking: false,
+    unaligned: false,
+    chore: None,
+    ticks: 0,
     sights: &[],
 };
 
@@ -135,6 +141,28 @@ cases! {
     two_lanes_carry_both_directions: OURS {
         plan: LARGE, paths: 2, losses: 1, prompt: true, writes: writes((1, 0), (0, 1)),
         sights: &[Duplicate]
+    }
+    copied_blocks_wait_for_a_spare_page: OURS {
+        plan: GATHERING, unaligned: true, blocking: true, paths: 2, losses: 1, prompt: true,
+        writes: writes((3, 0), (0, 0)), sights: &[OutOfPages, Duplicate]
+    }
+    a_writer_that_waits_for_room_is_woken: OURS {
+        plan: SMALLEST, blocking: true, writes: writes((3, 3), (0, 0))
+    }
+    corked_data_leaves_with_the_uncork: OURS {
+        plan: LARGE, chore: Some(Chore::Cork), writes: writes((3, 1), (1, 0)), sights: &[Held]
+    }
+    a_close_delivers_what_was_written: OURS {
+        plan: UNSIGNALLED, chore: Some(Chore::Close), writes: writes((3, 1), (0, 0)),
+        sights: &[ClosedInOrder]
+    }
+    a_close_outlasts_the_loss_of_a_lane: OURS {
+        paths: 2, losses: 1, rejoin: false, chore: Some(Chore::Close), writes: writes((2, 0), (0, 0)),
+        sights: &[ClosedInOrder, Duplicate]
+    }
+    a_removed_path_finishes_its_sends: OURS {
+        paths: 2, rejoin: false, chore: Some(Chore::RemovePath), ticks: 2, prompt: true,
+        writes: writes((2, 0), (1, 0)), sights: &[PathRemoved]
     }
     #[ignore = "long"]
     long_plain_credits: OURS { writes: writes((5, 2), (2, 1)), prompt: true, sights: &[Starved] }

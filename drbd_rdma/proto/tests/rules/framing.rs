@@ -3,39 +3,41 @@
 //! Stream bytes come out of messages as they went in, and plain messages end where C needs them to.
 
 use crate::{
-    message::{unpack, Message},
+    common::node::is_pattern,
+    peer_input::unpack,
     seeded,
+    solo::{Solo, OURS},
 };
 use proptest::{collection::vec, prelude::*};
-use proto::{Framing, Packer, PerStream, Stream, BLOCK, SMALL};
+use proto::{Framing, Immediate, Packer, PerStream, Plan, Stream, BLOCK, SMALL};
 
-/// Packs one write of each length, and returns the stream and its messages.
-fn pack(framing: Framing, stream: Stream, writes: &[usize]) -> (Vec<u8>, Vec<Message>) {
-    let total = writes.iter().sum();
-    let mut all = Vec::from_iter(0..251).repeat(total / 251 + 1);
-    all.truncate(total);
-    let (mut messages, mut open) = (Vec::new(), Message::new(framing, stream));
-    let mut rest = &all[..];
-    for &len in writes {
-        let mut bytes;
-        (bytes, rest) = rest.split_at(len);
-        open.fill(&mut bytes);
-        while !bytes.is_empty() {
-            assert!(!open.packer.is_empty(), "an empty message takes nothing");
-            messages.push(std::mem::replace(&mut open, Message::new(framing, stream)));
-            open.fill(&mut bytes);
-        }
-    }
-    messages.push(open);
-    (all, messages)
+/// The messages that a session makes of one write of each length, if none can leave early.
+fn pack(framing: Framing, stream: Stream, writes: &[usize]) -> Vec<Vec<u8>> {
+    let most = writes.iter().map(|len| 2 + len / (SMALL - 8)).sum();
+    let plan = Plan {
+        framing,
+        in_flight: PerStream::new(most, most),
+        send_queue: 2 * most + 8,
+        ..OURS
+    };
+    let mut solo = Solo::new(plan, 0);
+    solo.open(0, 0);
+    writes
+        .iter()
+        .for_each(|&len| assert_eq!(solo.write_bytes(stream, len), 0));
+    solo.grant(0, 1000, Stream::Data);
+    let mut work = solo.work(0);
+    solo.acknowledge(0, work.len());
+    work.extend(solo.work(0));
+    let packets = work.into_iter().filter_map(|work| work.packet);
+    packets
+        .filter(|packet| packet.kind() != Immediate::Grant)
+        .map(|packet| packet.bytes())
+        .collect()
 }
 
 fn lengths(framing: Framing, stream: Stream, writes: &[usize]) -> Vec<usize> {
-    let (_, messages) = pack(framing, stream, writes);
-    let wires = messages
-        .iter()
-        .map(|message| message.post(PerStream::default));
-    wires.map(|wire| wire.len()).collect()
+    pack(framing, stream, writes).iter().map(Vec::len).collect()
 }
 
 fn writes() -> impl Strategy<Value = Vec<usize>> {
@@ -53,26 +55,26 @@ proptest! {
     #![proptest_config(seeded(500))]
 
     #[test]
-    fn bytes_and_credits_survive_the_trip(
+    fn bytes_survive_the_trip(
         framing in prop_oneof![Just(Framing::Plain), (1..=16u8).prop_map(Framing::Large)],
         stream in prop::sample::select(&Stream::BOTH[..]),
         writes in writes(),
-        (data, control) in (0..=0xffffu32, 0..=0xffffu32),
     ) {
-        let (written, messages) = pack(framing, stream, &writes);
         let mut read = Vec::new();
-        for message in messages {
-            let mut given = PerStream::default();
-            let wire = message.post(|| {
-                given = PerStream::new(data, control);
-                given
-            });
+        for wire in pack(framing, stream, &writes) {
             prop_assert!(stream == Stream::Data || wire.len() <= SMALL);
-            let (bytes, credits) = unpack(framing, &wire).unwrap();
-            prop_assert_eq!(credits, given);
-            read.extend(bytes);
+            read.extend(unpack(framing, &wire).unwrap().0);
         }
-        prop_assert!(read == written);
+        prop_assert!(read.len() == writes.iter().sum() && is_pattern(0, &read));
+    }
+
+    #[test]
+    fn credits_survive_the_trip((data, control) in (0..=0xffffu32, 0..=0xffffu32)) {
+        let (framing, credits) = (Framing::Large(1), PerStream::new(data, control));
+        let (mut packer, mut tail) = (Packer::new(framing, Stream::Data), [0; 5]);
+        packer.push_bytes(&mut tail, 1).unwrap();
+        let wire = [&tail[..], &packer.trailer(|| credits).unwrap()].concat();
+        prop_assert_eq!(unpack(framing, &wire).unwrap().1, credits);
     }
 
     /// A header stays whole, and a payload has messages of its own that are cut every 4096 bytes.
@@ -100,9 +102,8 @@ fn a_large_message_takes_its_blocks_and_a_tail_just_short_of_another() {
 
 #[test]
 fn only_a_block_starts_a_new_record() {
-    let (_, messages) = pack(Framing::Large(2), Stream::Data, &[1, 2, BLOCK, 1]);
-    let wire = messages[0].post(|| PerStream::new(5, 6));
-    let expected = [0, 0, 0, 3, 0, 1, 2, 0, 1, 0, 1, 83, 0, 5, 0, 6];
+    let wire = &pack(Framing::Large(2), Stream::Data, &[1, 2, BLOCK, 1])[0];
+    let expected = [0, 0, 0, 3, 0, 1, 2, 0, 1, 0, 1, 83, 0, 1, 0, 1];
     assert_eq!(wire[BLOCK..], expected);
 }
 

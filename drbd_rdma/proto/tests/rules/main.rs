@@ -2,16 +2,20 @@
 
 //! The protocol's rules one by one: examples, and properties over seeded random input.
 
-mod flow;
+#[path = "../common/mod.rs"]
+mod common;
+mod dial;
 mod framing;
+mod health;
 mod identity;
-#[path = "../common/message.rs"]
-mod message;
+mod lanes;
 mod parsing;
-mod path;
 mod peer_input;
+mod receive;
 mod sizes;
-mod tick;
+mod solo;
+mod timeouts;
+mod transmit;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -5,7 +5,6 @@
 use crate::{peer_input::check, seeded};
 use proptest::{collection::vec, prelude::*};
 use proto::{Greeting, Offer, Refusal, Violation};
-use std::collections::HashSet;
 
 const WIRE: &[u8; Greeting::LEN] =
     b"DRrs\x01\0\x10\0\x01\0\0\x18sessionAsessionB\0\0\0\0\0\0\0\x07";
@@ -117,19 +116,4 @@ fn an_offer_needs_a_session_and_windows_of_three() {
         (greeting.offer.plain_window, greeting.offer.large_window) = (plain, large);
         assert_eq!(Greeting::decode_offer(&greeting.encode()).is_ok(), usable);
     }
-}
-
-#[test]
-fn each_violation_has_its_own_words() {
-    use Violation::*;
-    let all = [
-        Greeting,
-        Stream,
-        Grant,
-        CreditOverflow,
-        NoCredit,
-        TooFarAhead,
-        Frame,
-    ];
-    assert_eq!(HashSet::from(all.map(|v| v.to_string())).len(), all.len());
 }

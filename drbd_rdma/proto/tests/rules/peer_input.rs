@@ -2,26 +2,33 @@
 
 //! Hands arbitrary bytes to everything that reads what a peer sends. The fuzzer runs this too.
 
-use crate::message::unpack;
-use proto::{
-    Arrival, Flow, Framing, Grant, Greeting, Kind, PerStream, Plan, Seq, Stream, Violation, BLOCK,
+use crate::{
+    common::{node::default_config, queue_pair::Packet},
+    solo::Solo,
 };
+use proto::{
+    Config, End, Framing, Grant, Greeting, Immediate, Layout, PathError, PerStream, Plan, Seq,
+    Stream, Violation, BLOCK,
+};
+use std::collections::HashSet;
 
 const PLAN: Plan = Plan {
     framing: Framing::Large(2),
     failover: true,
     window: PerStream::new(8, 4),
-    log: PerStream::new(6, 6),
+    in_flight: PerStream::new(6, 6),
+    reorder_window: PerStream::new(64, 32),
     send_queue: 12,
+    spare_pages: 2,
 };
 
 /// Panics if any reader mishandles `input`.
 pub fn check(input: &[u8]) {
     greeting(input);
     grant(input);
-    kind(input);
+    immediate(input);
     layout(input);
-    flow(input);
+    session(input);
 }
 
 fn greeting(input: &[u8]) {
@@ -43,7 +50,7 @@ fn grant(input: &[u8]) {
     assert!(again.iter().all(|bytes| input.starts_with(bytes)));
 }
 
-fn kind(input: &[u8]) {
+fn immediate(input: &[u8]) {
     let Some(bits) = input.first_chunk().copied().map(u32::from_be_bytes) else {
         return;
     };
@@ -52,7 +59,26 @@ fn kind(input: &[u8]) {
         2 => Ok(0x8000_0000),
         _ => Err(Violation::Stream),
     };
-    assert_eq!(Kind::decode(bits).map(Kind::encode), expected);
+    assert_eq!(Immediate::decode(bits).map(Immediate::encode), expected);
+}
+
+/// Receives `wire` into a dirty buffer, and returns its stream bytes and its credits.
+pub fn unpack(framing: Framing, wire: &[u8]) -> Result<(Vec<u8>, PerStream<u32>), Violation> {
+    let mut buffer = vec![0xa5; framing.pages() * BLOCK];
+    let fitting = wire.len().min(buffer.len());
+    buffer[..fitting].copy_from_slice(&wire[..fitting]);
+    let page = |index| buffer.chunks(BLOCK).nth(index);
+
+    let (mut layout, credits) = Layout::parse(framing, wire.len(), page)?;
+    let mut bytes = Vec::new();
+    while let Some(piece) = layout.next(page) {
+        assert!(!piece.range.is_empty(), "an empty piece");
+        let end = piece.page * BLOCK + piece.range.end;
+        assert!(end <= wire.len(), "a piece beyond the message");
+        bytes.extend_from_slice(&page(piece.page).unwrap()[piece.range]);
+        assert!(bytes.len() <= wire.len(), "more bytes than were sent");
+    }
+    Ok((bytes, credits))
 }
 
 /// Reads a large message straight from its grammar.
@@ -90,58 +116,84 @@ fn layout(tail: &[u8]) {
     }
 }
 
-/// Reads `input` as events on three lanes, of which the last is absent.
-fn flow(input: &[u8]) {
+/// Reads `input` as events of a session with two lanes, whose peer does as it pleases.
+fn session(input: &[u8]) {
     let first = Seq::new(u32::MAX - 2);
-    let mut flow = Flow::<8>::new(PLAN, first);
+    let mut solo = Solo::with_config(
+        Config {
+            first,
+            ..default_config()
+        },
+        PLAN,
+        2,
+    );
     let mut next = PerStream::new(first, first);
-    let mut held = Vec::new();
-    for lane in 0..2 {
-        flow.join();
-        flow.next(lane);
-    }
-    for event in input.chunks_exact(5) {
-        let lane = usize::from(event[0] % 3);
-        let stream = Stream::BOTH[usize::from(event[0] >> 7)];
+    // What has arrived and is not yet read, and how many sends each lane has not completed.
+    let (mut waiting, mut queued) = (HashSet::new(), [0; 2]);
+    for (at, event) in input.chunks_exact(5).enumerate() {
+        let (path, stream) = (
+            usize::from(event[0] & 1),
+            Stream::BOTH[usize::from(event[0] >> 7)],
+        );
+        if solo.node.link(path).is_none() {
+            let _ = solo.join(path);
+            continue;
+        }
         // Mostly small numbers, which get past the first check, and a few huge ones.
-        let number = |byte: u8| u32::from(byte % 8).rotate_right(byte.saturating_sub(240).into());
-        let credits = PerStream::new(number(event[2]), number(event[3]));
-        match event[1] % 6 {
-            0 => {
-                let payer = stream;
-                let _ = flow.granted(lane, Grant { credits, payer });
+        let number = |byte: u8| u32::from(byte % 8).rotate_right(byte.saturating_sub(250).into());
+        let seq = Seq::new(next[stream].get().wrapping_sub(1)).plus(number(event[4]) as usize);
+        match event[1] % 32 {
+            0..4 => solo.grant(path, number(event[2]), stream),
+            4..14 => {
+                // Its one stream byte tells its number.
+                let wire = [0, 0, 0, 1, seq.get() as u8, 0, event[2], 0, event[3]];
+                solo.arrive(path, stream, seq.get(), &wire);
+                waiting.extend((!solo.is_closed(path)).then_some((stream, seq)));
             }
-            1 | 2 => {
-                let behind = next[stream].get().wrapping_sub(1);
-                let seq = Seq::new(behind).plus(number(event[4]) as usize);
-                match flow.arrived(lane, stream, seq, credits) {
-                    Ok(Arrival::Fresh) => {
-                        assert!(seq.since(next[stream]).unwrap() < PLAN.horizon(stream));
-                        assert!(held.iter().all(|&(kept, _)| kept != (stream, seq)));
-                        held.push(((stream, seq), lane));
-                    }
-                    Ok(Arrival::Duplicate) => flow.emptied(lane, stream),
-                    Err(_) => {}
-                }
-            }
-            3 => {
-                let due = (stream, next[stream]);
-                let place = held.iter().position(|&(kept, _)| kept == due);
-                assert_eq!(flow.is_ready(stream), place.is_some());
-                assert_eq!(flow.take(stream), place.map(|_| next[stream]));
-                if let Some(place) = place {
-                    flow.emptied(held.swap_remove(place).1, stream);
+            14..22 => match solo.node.read_message(stream) {
+                Some(bytes) => {
+                    assert_eq!(bytes, [next[stream].get() as u8]);
                     next[stream] = next[stream].plus(1);
                 }
+                None => assert!(!waiting.contains(&(stream, next[stream]))),
+            },
+            22..25 => _ = solo.write_bytes(stream, 1 + 64 * usize::from(event[2])),
+            25..27 => solo.acknowledge(path, std::mem::take(&mut queued[path])),
+            27..29 => solo.node.tick(),
+            29 => {
+                queued[path] = 0;
+                solo.stop(path, PathError::Silent);
             }
-            4 => _ = flow.push(stream),
-            _ => _ = flow.next(lane),
+            30 if event[2] > 240 => solo.node.close(),
+            // Anything at all, which is the end, since what it leaves to read is unknown.
+            31 if event[2] > 200 => {
+                let immediate =
+                    Immediate::Payload(stream, seq).encode() ^ (u32::from(event[3]) << 30);
+                solo.receive(path, Packet::new(Some(immediate), &input[5 * at + 5..]));
+                while solo.node.read_message(stream).is_some() {}
+                break;
+            }
+            _ => {}
         }
-        assert!(flow.queued(lane) <= PLAN.send_queue);
-        if let Some((ours, theirs)) = flow.credits(lane) {
-            let filled = held.iter().filter(|&&((s, _), l)| (s, l) == (stream, lane));
-            assert!(theirs[stream] + filled.count() as u32 <= PLAN.window[stream]);
-            assert!(ours[stream] < 1 << 20);
+        for link in solo.node.session.links_mut() {
+            queued[link.name.path] += link.posted.drain(..).count();
+            assert!(queued[link.name.path] <= PLAN.send_queue);
+        }
+        for lane in solo
+            .node
+            .session
+            .lanes()
+            .filter(|lane| lane.link.error.is_none())
+        {
+            let promised = lane.peer_credits.data + lane.peer_credits.control;
+            assert!(
+                (promised as usize) < lane.link.free,
+                "a credit without a buffer"
+            );
+            assert!(lane.credits[stream] < 1 << 20);
         }
     }
+    solo.node.session.abort();
+    assert_ne!(solo.end(), Some(End::ByPeer));
+    assert!(solo.node.session.outcome().is_some());
 }

@@ -17,7 +17,7 @@ fn limits(requests: usize, segments: usize) -> DeviceLimits {
 }
 
 fn defaults(large: bool) -> Sizes {
-    Sizes::new(Buffers::default(), DeviceLimits::NONE, large)
+    Sizes::new(Buffers::default(), DeviceLimits::NONE, BLOCK, large)
 }
 
 /// The plan towards one of our nodes, or else towards the C transport.
@@ -44,7 +44,10 @@ fn any_sizes() -> impl Strategy<Value = (Sizes, DeviceLimits)> {
     let requests = prop_oneof![17..40usize, 17..2000usize, Just(usize::MAX)];
     let device = (requests, 1..40usize).prop_map(|(requests, segments)| limits(requests, segments));
     (pair(), pair(), device, any::<bool>()).prop_map(|(send, receive, device, large)| {
-        (Sizes::new(Buffers { send, receive }, device, large), device)
+        (
+            Sizes::new(Buffers { send, receive }, device, BLOCK, large),
+            device,
+        )
     })
 }
 
@@ -61,18 +64,18 @@ proptest! {
         prop_assert!(mine.send_queue <= device.requests);
         prop_assert!(mine.buffers() <= ours.receive_queue());
         prop_assert!(mine.framing.pages() <= ours.framing().pages().min(device.segments));
-        prop_assert!(mine.spare_pages() >= mine.framing.blocks());
+        prop_assert!(mine.spare_pages >= mine.framing.blocks());
         for stream in Stream::BOTH {
-            let (window, horizon) = (mine.window[stream] as usize, mine.horizon(stream));
+            let (window, reorder) = (mine.window[stream] as usize, mine.reorder_window[stream]);
             prop_assert!((8..=MAX_WINDOW).contains(&window));
-            prop_assert!((6..=MAX_WINDOW).contains(&mine.log[stream]));
-            prop_assert!(horizon.is_power_of_two());
-            prop_assert!((window * MAX_LANES..=8 * MAX_WINDOW).contains(&horizon));
+            prop_assert!((6..=MAX_WINDOW).contains(&mine.in_flight[stream]));
+            prop_assert!(reorder.is_power_of_two());
+            prop_assert!((window * MAX_LANES..=8 * MAX_WINDOW).contains(&reorder));
         }
         if let Some(theirs) = theirs {
             let peers = plan(theirs, Some(ours));
             prop_assert_eq!(mine.framing, peers.framing);
-            prop_assert!(mine.log.data + 2 <= peers.window.data as usize);
+            prop_assert!(mine.in_flight.data + 2 <= peers.window.data as usize);
         }
     }
 }
@@ -83,8 +86,10 @@ fn the_defaults_depend_on_the_peer() {
         framing: Framing::Plain,
         failover: false,
         window: PerStream::new(256, 64),
-        log: PerStream::new(128, 32),
+        in_flight: PerStream::new(128, 32),
+        reorder_window: PerStream::new(2048, 512),
         send_queue: 160,
+        spare_pages: 32,
     };
     let plain = Plan {
         failover: true,
@@ -93,14 +98,28 @@ fn the_defaults_depend_on_the_peer() {
     let large = Plan {
         framing: Framing::Large(16),
         window: PerStream::new(24, 12),
-        log: PerStream::new(22, 32),
+        in_flight: PerStream::new(22, 32),
+        reorder_window: PerStream::new(256, 128),
+        spare_pages: 70,
         ..plain
     };
     assert_eq!(plan(defaults(true), None), towards_c);
     assert_eq!(plan(defaults(true), Some(defaults(false))), plain);
     assert_eq!(plan(defaults(true), Some(defaults(true))), large);
-    assert_eq!((plain.buffers(), plain.spare_pages()), (321, 32));
-    assert_eq!((large.buffers(), large.spare_pages()), (37, 70));
+    assert_eq!((plain.buffers(), large.buffers()), (321, 37));
+}
+
+#[test]
+fn large_messages_need_pages_of_a_block_and_two_segments_besides_the_blocks() {
+    use Framing::*;
+    for (page_size, segments, framing) in [
+        (BLOCK, 4, Large(2)),
+        (BLOCK, 2, Plain),
+        (16 * BLOCK, 32, Plain),
+    ] {
+        let sizes = Sizes::new(Buffers::default(), limits(1000, segments), page_size, true);
+        assert_eq!(sizes.framing(), framing);
+    }
 }
 
 #[test]
@@ -109,8 +128,8 @@ fn settings_count_whole_messages() {
         send: PerStream::new(MIB + 1, 40 * KIB),
         receive: PerStream::new(2 * MIB - 1, MIB),
     };
-    let sizes = Sizes::new(buffers, DeviceLimits::NONE, true);
-    let counts = |plan: Plan| (plan.log, plan.window);
+    let sizes = Sizes::new(buffers, DeviceLimits::NONE, BLOCK, true);
+    let counts = |plan: Plan| (plan.in_flight, plan.window);
     let (plain, large) = (plan(sizes, None), plan(sizes, Some(sizes)));
     assert_eq!(
         counts(plain),
@@ -144,7 +163,7 @@ fn two_devices_can_do_what_both_can() {
 
 #[test]
 fn only_a_setting_out_of_range_is_reported() {
-    let sizes = Sizes::new(Buffers::default(), limits(201, 18), true);
+    let sizes = Sizes::new(Buffers::default(), limits(201, 18), BLOCK, true);
     for (framing, message) in [(Framing::Plain, BLOCK), (Framing::Large(4), 16 * BLOCK)] {
         let (least, most) = (8 * message, 100 * message);
         let used = [0, least - 1, least, most, most + 1].map(|n| sizes.limit(n as u32, framing));
@@ -153,7 +172,7 @@ fn only_a_setting_out_of_range_is_reported() {
 }
 
 #[test]
-fn the_smallest_log_has_spare_pages_for_two_large_messages() {
-    let sizes = Sizes::new(Buffers::default(), limits(17, 18), true);
-    assert_eq!(plan(sizes, Some(sizes)).spare_pages(), 32);
+fn the_smallest_queue_has_spare_pages_for_two_large_messages() {
+    let sizes = Sizes::new(Buffers::default(), limits(17, 18), BLOCK, true);
+    assert_eq!(plan(sizes, Some(sizes)).spare_pages, 32);
 }

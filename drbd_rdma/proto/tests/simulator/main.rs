@@ -4,7 +4,6 @@
 //!
 //! A failure names its seed, and `SEED=<number>` runs that one alone.
 
-mod bytes;
 #[path = "../common/mod.rs"]
 mod common;
 mod run;
@@ -30,6 +29,9 @@ fn simulate(seeds: Range<u64>, ticks: usize) {
         tally.duplicates,
         tally.probes,
         tally.silent_lanes,
+        tally.removed_paths,
+        tally.whole_pages,
+        tally.stashes,
     ];
     assert!(!counts.contains(&0), "something never happened: {tally:?}");
 }

@@ -1,23 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! One session from a seed: random settings, random traffic and mishaps, and then calm.
+//! One session from a seed: random settings, random traffic and mishaps, calm, and a close.
 
-use crate::{
-    bytes::Bytes,
-    common::{
-        c_flow::{CFlow, CSizes},
-        net::{End, Fault, Landing, Net},
-        node::{Engine, Node},
-    },
+use crate::common::{
+    c_node::{CNode, CSizes},
+    host::{Host, Write},
+    net::{End, Fault, Landing, Net, Transport},
+    node::{default_config, Node},
+    queue_pair::Buffer,
 };
 use proto::{
-    Buffers, DeviceLimits, Fate, Flow, Identity, PerStream, Seq, Sizes, Stream, Trouble, BLOCK,
-    MAX_WINDOW,
+    Buffers, Config, DeviceLimits, Hint, Identity, PerStream, Reader, Seq, Sizes, Stream, BLOCK,
 };
 
 const STEPS_PER_TICK: usize = 400;
-const PATIENCE: u32 = 4;
-const GAP_PATIENCE: u32 = 66;
 
 /// SplitMix64, written out so that a seed means the same for ever.
 struct Random(u64);
@@ -34,7 +30,7 @@ impl Random {
         choices[self.below(choices.len())]
     }
 
-    fn sizes(&mut self) -> Sizes {
+    fn sizes(&mut self, page_size: usize) -> Sizes {
         let [a, b, c, d] = [(); 4].map(|()| self.pick(&[0, 0, 1, 100 << 10, 1 << 20, 128 << 20]));
         let buffers = Buffers {
             send: PerStream::new(a, b),
@@ -44,7 +40,7 @@ impl Random {
             requests: self.pick(&[17, 100, 16384, 16384]),
             segments: self.pick(&[1, 4, 32, 32]),
         };
-        Sizes::new(buffers, limits, true)
+        Sizes::new(buffers, limits, page_size, true)
     }
 }
 
@@ -56,60 +52,90 @@ pub struct Tally {
     pub duplicates: usize,
     pub probes: usize,
     pub silent_lanes: usize,
+    pub removed_paths: usize,
+    pub whole_pages: usize,
+    pub stashes: usize,
+}
+
+/// What goes wrong in a run, besides readers that stall.
+#[derive(Clone, Copy, PartialEq)]
+enum Mishaps {
+    /// Paths fall silent, and lanes are lost.
+    Losses,
+    /// Paths are removed and added again. With losses too, the last lane could go, and the session.
+    Removals,
+    /// The peer is C, and paths only fall silent. The models cover a loss towards C.
+    Silences,
 }
 
 pub struct Run<'a> {
     random: Random,
-    net: Net<MAX_WINDOW, Bytes>,
-    /// Lanes are only lost between our own nodes. The models cover a loss towards C.
-    failover: bool,
+    net: Net,
+    /// Each side's reader of the data stream, and its page size.
+    readers: [(Reader<Host>, usize); 2],
+    mishaps: Mishaps,
     /// For how many more ticks nothing moves on each path.
     silences: Vec<usize>,
     /// For how many more ticks each side reads no data.
     stalls: [usize; 2],
+    /// The path that is being removed.
+    removal: Option<usize>,
+    closing: bool,
+    /// How many control messages are left for side 0 to read before the numbers wrap.
+    until_wrap: usize,
     tally: &'a mut Tally,
 }
 
 impl<'a> Run<'a> {
     pub fn new(seed: u64, tally: &'a mut Tally) -> Self {
+        use Mishaps::*;
         let mut random = Random(seed);
-        let (failover, paths) = (random.below(4) > 0, 1 + random.below(4));
-        let first = Seq::new(u32::MAX - random.below(100) as u32);
-        let sizes = [random.sizes(), random.sizes()];
-        let identity = |side: usize| Identity::new(1 + side as u64, sizes[side].offer());
+        let (mishaps, paths) = (
+            random.pick(&[Silences, Removals, Losses, Losses, Losses]),
+            1 + random.below(4),
+        );
+        let until_wrap = 1 + random.below(100);
+        let first = Seq::new(0u32.wrapping_sub(until_wrap as u32));
+        let pages = [(); 2].map(|()| random.pick(&[BLOCK, BLOCK, BLOCK, BLOCK, BLOCK, 16 * BLOCK]));
+        let sizes = pages.map(|page_size| random.sizes(page_size));
         let nodes = [0, 1].map(|side| {
-            let theirs = failover.then(|| identity(1 - side).greet(None));
-            let plan = sizes[side].plan(&identity(side).agree(theirs.as_ref(), true).unwrap());
-            let engine = if failover || side == 0 {
-                Engine::Ours(plan, Flow::new(plan, first))
-            } else {
-                Engine::C(CFlow::new(CSizes::DEFAULT, first))
+            let config = Config {
+                sizes: sizes[side],
+                first,
+                ..default_config()
             };
-            Node::new(engine, Bytes::new(plan.framing), first)
+            let theirs = Identity::new(2, sizes[1 - side].offer()).greet(None);
+            match (mishaps, side) {
+                (Silences, 0) => Transport::Ours(Node::new(config, None)),
+                (Silences, _) => Transport::C(CNode::new(CSizes::DEFAULT, first)),
+                _ => Transport::Ours(Node::new(config, Some(theirs))),
+            }
         });
         Self {
             random,
             net: Net::new(nodes, paths),
-            failover,
+            readers: pages.map(|page_size| (Reader::new(&Host, page_size).unwrap(), page_size)),
+            mishaps,
             silences: vec![0; paths],
             stalls: [0; 2],
+            removal: None,
+            closing: false,
+            until_wrap,
             tally,
         }
     }
 
-    fn remove(&mut self, side: usize, path: usize) -> Result<(), Fault> {
-        assert_eq!(self.net.remove(side, path)?, Fate::Continues);
-        Ok(())
-    }
-
-    /// Moves a few requests of one lane along, or else takes it a step towards its replacement.
+    /// Moves a few work requests of one lane along, or else takes it a step towards its replacement.
     fn carry(&mut self, side: usize, path: usize) -> Result<(), Fault> {
         match (self.net.end(side, path), self.net.end(1 - side, path)) {
-            (End::Retired(_), _) => return self.remove(side, path),
+            (End::Failed, _) => return self.net.stop(side, path),
             _ if self.silences[path] > 0 => return Ok(()),
-            (End::Absent, End::Absent | End::Open(_)) => return self.net.join(side, path),
-            (End::Open(_), End::Gone) if self.random.below(2) == 0 => {
-                return self.net.retire(side, path)
+            (End::Absent, End::Absent | End::Open) if !self.closing => {
+                self.removal.take_if(|removed| *removed == path);
+                return self.net.join(side, path);
+            }
+            (End::Open, End::Gone) if self.random.below(2) == 0 => {
+                return self.net.stop(side, path)
             }
             _ => {}
         }
@@ -125,66 +151,140 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    /// DRBD asks one of our nodes for some data, without waiting. Returns whether it has got that.
+    fn receive(&mut self, side: usize) -> Result<bool, Fault> {
+        let (reader, page_size) = &mut self.readers[side];
+        let coming = self.net.written(1 - side, Stream::Data) - self.net.read[side].data;
+        let wanted = self
+            .random
+            .pick(&[8, 40, 1000, BLOCK, BLOCK, *page_size])
+            .min(coming);
+        let (mut got, tally) = (None, &mut *self.tally);
+        self.net.on(side, |node| {
+            if wanted == 0 || !node.readable {
+                return;
+            }
+            let mut calls = 0;
+            let source = &mut |done: Option<_>| {
+                calls += 1;
+                done.into_iter()
+                    .for_each(|done| node.call(|session| session.recycle(done)));
+                let next = node.session.take(Stream::Data);
+                node.readable = next.is_some();
+                next.ok_or(())
+            };
+            if reader.prefetch(wanted, source).is_ok() {
+                let mut bytes = vec![0; wanted];
+                let copy = |buffer: &mut Buffer, index| {
+                    (wanted == *page_size)
+                        .then(|| bytes.copy_from_slice(buffer.page(index).unwrap()))
+                        .is_some()
+                };
+                match reader.take_page(copy) {
+                    true => tally.whole_pages += 1,
+                    false => reader
+                        .read_exact(&mut bytes, &mut |_| Err("not prefetched"))
+                        .unwrap(),
+                }
+                got = Some(bytes);
+            }
+            tally.stashes += usize::from(calls > 1);
+        })?;
+        got.map_or(Ok(false), |bytes| {
+            self.net.check(side, Stream::Data, &bytes).map(|()| true)
+        })
+    }
+
     fn read(&mut self, side: usize, stream: Stream) -> Result<(), Fault> {
         let stalled = stream == Stream::Data && self.stalls[side] > 0;
-        while !stalled && self.net.nodes[side].is_ready(stream) && self.random.below(16) > 0 {
-            let wire = self.net.read(side, stream)?;
-            let node = &mut self.net.nodes[side];
-            node.load.check(stream, &wire);
-            self.tally.bytes += wire.len();
-            self.tally.wraps += usize::from(node.next[stream].get() == 0);
+        while !stalled && self.random.below(64) > 0 {
+            let got = match (stream, &self.net.nodes[side]) {
+                (Stream::Data, Transport::Ours(_)) => self.receive(side)?,
+                _ => self.net.read(side, stream)?,
+            };
+            if !got {
+                break;
+            }
+            if (side, stream) == (0, Stream::Control) {
+                self.tally.wraps += usize::from(self.until_wrap == 1);
+                self.until_wrap = self.until_wrap.saturating_sub(1);
+            }
         }
         Ok(())
+    }
+
+    fn write(&mut self, side: usize, stream: Stream) -> Result<(), Fault> {
+        let remaining = match (stream, self.random.below(4)) {
+            (Stream::Data, 0) => BLOCK * self.random.pick(&[1, 1, 2, 20]),
+            (_, 1) => 1 + self.random.below(2 * BLOCK),
+            _ => 1 + self.random.below(64),
+        };
+        let (unaligned, more) = (self.random.below(3) == 0, self.random.below(4) == 0);
+        match self.net.can_write(side, stream) {
+            true => self.net.write(
+                side,
+                stream,
+                Write {
+                    offset: 0,
+                    remaining,
+                    unaligned,
+                    more,
+                },
+            ),
+            false => Ok(()),
+        }
     }
 
     fn step(&mut self, busy: bool) -> Result<(), Fault> {
         let (side, stream) = (self.random.below(2), self.random.pick(&Stream::BOTH));
         let path = self.random.below(self.silences.len());
-        match self.random.below(4) {
-            0 => {
-                let len = match (stream, self.random.below(4)) {
-                    (Stream::Data, 0) => BLOCK * self.random.pick(&[1, 1, 2, 20]),
-                    (_, 1) => 1 + self.random.below(2 * BLOCK),
-                    _ => 1 + self.random.below(64),
-                };
-                Bytes::write(
-                    &mut self.net.nodes[side],
-                    stream,
-                    if busy { len } else { 0 },
-                );
-                self.net.pump(side)
+        match self.random.below(41) {
+            0..10 if busy => self.write(side, stream),
+            10..20 => self.read(side, stream),
+            20 if busy => {
+                let hint = self.random.pick(&[Hint::Cork, Hint::Uncork, Hint::Push]);
+                self.net
+                    .on(side, |node| node.call(|session| session.hint(hint)))
             }
-            1 => self.read(side, stream),
             _ => self.carry(side, path),
         }
     }
 
     fn tick(&mut self, side: usize) -> Result<(), Fault> {
-        let Engine::Ours(_, flow) = &mut self.net.nodes[side].engine else {
-            return Ok(());
-        };
-        match (!flow.is_idle())
-            .then(|| flow.tick(PATIENCE, GAP_PATIENCE))
-            .flatten()
-        {
-            None => self.net.pump(side),
-            Some(Trouble::Gap) => panic!("a gap has lasted"),
-            Some(Trouble::Silent(lane)) => {
-                let mut paths = 0..self.silences.len();
-                let path = paths.find(|&path| self.net.end(side, path) == End::Open(lane));
+        let before: Vec<_> = (0..self.silences.len())
+            .map(|path| self.net.end(side, path))
+            .collect();
+        self.net.on(side, Node::tick)?;
+        for (path, was) in before.into_iter().enumerate() {
+            if was != self.net.end(side, path) && self.removal != Some(path) && !self.closing {
                 self.tally.silent_lanes += 1;
-                self.net.retire(side, path.unwrap())
+                self.net.lose_disconnect(side, path);
             }
         }
+        Ok(())
+    }
+
+    fn all_paths_are_up(&self) -> bool {
+        (0..self.silences.len())
+            .all(|path| [0, 1].map(|side| self.net.end(side, path)) == [End::Open; 2])
     }
 
     fn mishap(&mut self) -> Result<(), Fault> {
         let (side, path) = (self.random.below(2), self.random.below(self.silences.len()));
-        match self.random.below(12) {
-            0 if self.stalls[side] == 0 => self.stalls[side] = self.random.below(5),
-            1 if self.silences[path] == 0 => self.silences[path] = self.random.below(12),
-            2 | 3 if self.failover && matches!(self.net.end(side, path), End::Open(_)) => {
-                return self.net.retire(side, path)
+        let removable =
+            self.silences.len() > 1 && self.removal.is_none() && self.all_paths_are_up();
+        match (self.random.below(12), self.mishaps) {
+            (0, _) if self.stalls[side] == 0 => self.stalls[side] = self.random.below(5),
+            (1, Mishaps::Losses | Mishaps::Silences) if self.silences[path] == 0 => {
+                self.silences[path] = self.random.below(12)
+            }
+            (2 | 3, Mishaps::Losses) if self.net.end(side, path) == End::Open => {
+                return self.net.fail(side, path)
+            }
+            (2 | 3, Mishaps::Removals) if removable => {
+                self.removal = Some(path);
+                self.tally.removed_paths += 1;
+                return self.net.drain(side, path);
             }
             _ => {}
         }
@@ -197,12 +297,36 @@ impl<'a> Run<'a> {
         for ticks in self.silences.iter_mut().chain(&mut self.stalls) {
             *ticks = ticks.saturating_sub(1);
         }
-        (0..2).try_for_each(|side| self.tick(side))
+        (0..2).try_for_each(|side| self.tick(side))?;
+        assert!(
+            self.closing || !self.net.nodes.iter().any(Transport::is_over),
+            "the session has ended"
+        );
+        Ok(())
     }
 
-    fn is_done(&self) -> bool {
-        let [a, b] = self.net.nodes.each_ref().map(|node| &node.load);
-        a.is_flushed() && b.is_flushed() && (a.read, b.read) == (b.written, a.written)
+    fn all_is_read(&self) -> bool {
+        (0..2).all(|side| {
+            self.net.read[1 - side] == PerStream::from_fn(|stream| self.net.written(side, stream))
+        })
+    }
+
+    /// Writes nothing more until `reached` holds.
+    fn calm_until(&mut self, what: &str, reached: impl Fn(&Self) -> bool) -> Result<(), Fault> {
+        for _ in 0..100 {
+            if reached(self) {
+                return Ok(());
+            }
+            self.advance(false)?;
+        }
+        let ends = Vec::from_iter(
+            (0..self.silences.len()).map(|path| [0, 1].map(|side| self.net.end(side, path))),
+        );
+        let written = [0, 1].map(|side| Stream::BOTH.map(|stream| self.net.written(side, stream)));
+        panic!(
+            "never {what}: {written:?} written, {:?} read, {ends:?}",
+            self.net.read
+        );
     }
 
     pub fn play(mut self, ticks: usize) -> Result<(), Fault> {
@@ -211,12 +335,34 @@ impl<'a> Run<'a> {
             self.advance(busy)?;
             self.mishap()?;
         }
-        for _ in 0..100 {
-            if self.is_done() {
-                return Ok(());
-            }
-            self.advance(false)?;
-        }
-        panic!("the streams have not drained");
+        self.calm_until("drained", |run| {
+            let settled = run.removal.is_none() && run.silences.iter().all(|&ticks| ticks == 0);
+            run.all_is_read() && run.all_paths_are_up() && settled
+        })?;
+        // A lane that has been silent is stuck until a send completes, and a close gives up on it.
+        self.advance(false)?;
+
+        // What is written just before a close has to arrive too.
+        self.stalls = [0; 2];
+        Stream::BOTH
+            .into_iter()
+            .try_for_each(|stream| self.write(0, stream))?;
+        self.calm_until("written", |run| {
+            Stream::BOTH
+                .iter()
+                .all(|&stream| run.net.can_write(0, stream))
+        })?;
+        self.closing = true;
+        self.net.on(0, Node::close)?;
+        self.calm_until("closed", |run| {
+            run.all_is_read() && run.net.nodes.iter().all(Transport::is_over)
+        })?;
+        self.tally.bytes += self
+            .net
+            .read
+            .iter()
+            .map(|read| read.data + read.control)
+            .sum::<usize>();
+        Ok(())
     }
 }

@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! What is counted for each path. `debugfs` shows it.
+
+use kernel::sync::atomic::{
+    Atomic,
+    Relaxed, //
+};
+
+/// A number that only grows.
+pub(crate) struct Counter(Atomic<u64>);
+
+impl Default for Counter {
+    fn default() -> Self {
+        Self(Atomic::new(0))
+    }
+}
+
+impl Counter {
+    pub(crate) fn add(&self, amount: usize) {
+        self.0.add(amount as u64, Relaxed);
+    }
+
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// What a path has done since it was configured. Messages include grants, but not probes.
+#[derive(Default)]
+pub(crate) struct Counters {
+    /// How often this node has dialled.
+    pub(crate) attempts: Counter,
+    /// How many lanes the path has had.
+    pub(crate) connects: Counter,
+    pub(crate) sent_messages: Counter,
+    pub(crate) sent_bytes: Counter,
+    pub(crate) received_messages: Counter,
+    pub(crate) received_bytes: Counter,
+    /// For how long the path's lanes have been starved.
+    pub(crate) stalled_ms: Counter,
+}

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Every text that the module logs, and how loudly. `docs/troubleshooting.md` has the remedies.
+
+use crate::error::to_kernel;
+use core::{
+    fmt,
+    net::{
+        IpAddr,
+        SocketAddr, //
+    }, //
+};
+use proto::{
+    Framing,
+    PathError,
+    Peer,
+    Refusal,
+    Terms,
+    Violation,
+    MAX_LANES, //
+};
+use rdma::Status;
+use support::Name;
+
+/// How much attention a message calls for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    /// It happens in a healthy cluster.
+    Info,
+    /// Something is wrong, and we are working round it or trying again.
+    Warning,
+    /// The peer or the configuration is broken.
+    Error,
+}
+
+/// A line for the kernel log.
+#[derive(Clone, Copy)]
+pub(crate) enum Notice<'a> {
+    // Why the module does not load.
+    VendorStack,
+    BadTypeOfService,
+    NameTaken,
+    OtherDrbd,
+
+    // About a connection.
+    Tls,
+    NewBufferSizes,
+    /// A buffer `option` is out of range. Both sizes are in bytes.
+    BufferLimit {
+        option: &'static str,
+        asked: u32,
+        used: usize,
+    },
+    /// A listener has had a request from an address that none of its paths has.
+    Stranger {
+        source: IpAddr,
+        local: SocketAddr,
+        expected: &'a dyn fmt::Display,
+    },
+
+    // About a path.
+    Up {
+        device: Name,
+        terms: Terms,
+    },
+    Error(PathError),
+    InDoubt,
+}
+
+/// Whether an error is news. The others are part of every close, and of requests that cross.
+pub(crate) fn is_worth_reporting(error: PathError) -> bool {
+    !matches!(error, PathError::Closed | PathError::Refused(Refusal::Busy))
+}
+
+impl Notice<'_> {
+    pub(crate) fn level(&self) -> Level {
+        match self {
+            Self::NewBufferSizes | Self::BufferLimit { .. } | Self::Up { .. } => Level::Info,
+            Self::Stranger { .. } | Self::InDoubt => Level::Warning,
+            Self::VendorStack
+            | Self::BadTypeOfService
+            | Self::NameTaken
+            | Self::OtherDrbd
+            | Self::Tls => Level::Error,
+            Self::Error(error) => match error {
+                PathError::NoListener
+                | PathError::Rejected
+                | PathError::Refused(Refusal::Stale)
+                | PathError::Disconnected => Level::Info,
+                PathError::Violation(_) | PathError::Gap | PathError::Iwarp(_) => Level::Error,
+                _ => Level::Warning,
+            },
+        }
+    }
+}
+
+impl fmt::Display for Notice<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = match *self {
+            Self::VendorStack => {
+                "the RDMA core is not the kernel's own: vendor stacks such as MLNX_OFED are not supported"
+            }
+            Self::BadTypeOfService => "tos must be 0 to 255, or -1",
+            Self::NameTaken => "another transport is registered as \"rdma\": unload it first",
+            Self::OtherDrbd => "built for another DRBD: rebuild against the one that is loaded",
+            Self::Tls => "refusing 'tls yes': RDMA traffic would not be encrypted; use 'transport tcp' for that",
+            Self::NewBufferSizes => "the new buffer sizes apply from the next connect",
+            Self::BufferLimit { option, asked, used } => {
+                let (end, used) = (if used < asked as usize { "most" } else { "least" }, used / 1024);
+                return write!(f, "using {used} KiB for {option} {asked}: that is the {end} for this peer and device");
+            }
+            Self::Stranger { source, local, expected } => {
+                return write!(f, "refused {source} on {local}, which expects {expected}; is that peer disconnected here, or an address wrong?")
+            }
+            Self::Up { device, terms } => {
+                write!(f, "up on {device}, ")?;
+                match (terms.peer, terms.framing) {
+                    (Peer::C, _) => "the peer runs the C transport",
+                    (_, Framing::Plain) => "with failover and plain messages",
+                    (_, Framing::Large(_)) => "with failover and large messages",
+                }
+            }
+            Self::Error(error) => return Explanation(error).fmt(f),
+            Self::InDoubt => {
+                "dropping the connection: sends were lost with this path, and the peer's C transport cannot take them twice"
+            }
+        };
+        f.write_str(text)
+    }
+}
+
+pub(crate) fn describe(violation: Violation) -> &'static str {
+    match violation {
+        Violation::Greeting => "malformed private data",
+        Violation::Stream => "a message for no known stream",
+        Violation::Grant => "a malformed credit message",
+        Violation::CreditOverflow => "an impossible number of credits",
+        Violation::NoCredit => "a message without a credit",
+        Violation::TooFarAhead => "a sequence number far ahead",
+        Violation::Frame => "a malformed message",
+    }
+}
+
+/// Says what an error means, and what to check.
+pub(crate) struct Explanation(pub(crate) PathError);
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = match self.0 {
+            PathError::NoAddress => "no interface has the local address; waiting for it to appear",
+            PathError::NoDevice => "no RDMA device has the local address; waiting for one (see 'rdma link')",
+            PathError::PortInUse => "another RDMA service has the local port; stop it or choose another port",
+            PathError::PeerClaimed => {
+                "another connection has the same local address, port and peer address; choose another port"
+            }
+            PathError::Iwarp(name) => {
+                let name = Name::new(&name);
+                return write!(f, "{name} is an iWARP device, which cannot send immediate data; use RoCE or InfiniBand")
+            }
+            PathError::SmallDevice(name) => {
+                let name = Name::new(&name);
+                return write!(f, "the queues of {name} are too small; the next connect will use smaller ones if it can")
+            }
+            PathError::TooManyPaths => {
+                return write!(f, "{MAX_LANES} other paths are up, which is the most; this one stands by")
+            }
+            PathError::DeviceRemoved => "the RDMA device was removed; waiting for it to return",
+            PathError::AddressChanged => "the bond has changed its active interface; reconnecting",
+            PathError::Call(errno) => {
+                let error = to_kernel(errno);
+                return write!(f, "an RDMA call or an allocation failed ({error:?}); trying again")
+            }
+            PathError::Closed => "closed by this node",
+            PathError::NoRoute(errno) => {
+                let error = to_kernel(errno);
+                return write!(f, "no route to the peer through the RDMA device ({error:?}); check 'ip route'")
+            }
+            PathError::NoAnswer => "nobody answers for the peer's address; is the peer down, or the address wrong?",
+            PathError::RouteFailed(errno) => {
+                let error = to_kernel(errno);
+                return write!(f, "no RDMA route to the peer ({error:?}); check the MTU, or the subnet manager")
+            }
+            PathError::Unanswered => {
+                "the peer's RDMA stack does not answer; check the link, its RDMA device, and UDP port 4791"
+            }
+            PathError::Mtu { theirs, ours } => {
+                return write!(f, "the peer's RDMA MTU is {theirs} and ours {ours}; connecting with the smaller")
+            }
+            PathError::LargePacketsLost => {
+                "small packets got through and large ones never did; check the MTU on both nodes and on every switch"
+            }
+            PathError::Silent => "no acknowledgements, while another path works; check the link",
+            PathError::Completion(status) => {
+                let status = Status::from_raw(status);
+                return write!(f, "the device reports \"{status}\"; check the link, unless an address or a bond has just changed")
+            }
+            PathError::NoListener => {
+                "the peer has no RDMA listener on that port; is its resource down, on another port, or set to tcp?"
+            }
+            PathError::Rejected => "the peer has refused; if this lasts, check that both nodes have the same addresses",
+            PathError::Refused(Refusal::Busy) => "the peer is busy with the same path",
+            PathError::Refused(Refusal::Stale) => "one node is still closing an earlier connection; trying again",
+            PathError::Refused(Refusal::Stranger) => {
+                "the peer does not expect this local address; has it been told to disconnect, or do the addresses differ?"
+            }
+            PathError::Refused(Refusal::Mtu) => "the peer's MTU is smaller than ours; waiting for it to connect with its own",
+            PathError::Disconnected => "closed by the peer",
+            PathError::Superseded => "the peer has lost this path; reconnecting",
+            PathError::Violation(violation) => {
+                return write!(f, "the peer has broken the protocol with {}", describe(violation))
+            }
+            PathError::Gap => "the peer has broken the protocol by leaving out a message",
+        };
+        f.write_str(text)
+    }
+}

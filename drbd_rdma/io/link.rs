@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! A lane's queue pair, as the protocol takes it.
+
+use crate::{
+    diagnostics::{
+        messages::Notice,
+        trace::Trace, //
+    },
+    error::{
+        self,
+        to_proto, //
+    },
+    mailbox::Mailbox,
+    path::Path, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use proto::{
+    Errno,
+    LaneEvent,
+    PathError,
+    WorkRequest, //
+};
+use rdma::{
+    Buffer,
+    Connection,
+    Message,
+    Received, //
+};
+use support::{
+    Deque,
+    Fragment, //
+};
+
+static_assert!(proto::SMALL <= rdma::MAX_BYTES);
+
+/// The most messages that are taken from a lane in one pass, so that one cannot starve the others.
+const BATCH: usize = 32;
+
+pub(crate) struct Link {
+    connection: Connection,
+    received: Deque<Received>,
+    pub(crate) path: Arc<Path>,
+    /// Where the lane's loss is reported.
+    mailbox: Arc<Mailbox>,
+}
+
+impl Link {
+    pub(crate) fn new(
+        connection: Connection,
+        path: Arc<Path>,
+        mailbox: Arc<Mailbox>,
+    ) -> Result<Self> {
+        Ok(Self {
+            connection,
+            received: Deque::new(BATCH)?,
+            path,
+            mailbox,
+        })
+    }
+}
+
+impl proto::Link for Link {
+    type Fragment = Fragment;
+    type Buffer = Buffer;
+
+    fn status(&self) -> Result<(), PathError> {
+        self.connection.status().map_err(error::of_failure)
+    }
+
+    fn close(&mut self) {
+        self.connection.close();
+    }
+
+    fn stage(&mut self, request: WorkRequest<'_, Fragment>, signal: bool) -> Result<(), Errno> {
+        let message = match request {
+            WorkRequest::Send {
+                immediate,
+                fragments,
+                bytes,
+            } => Message::Send {
+                immediate,
+                fragments,
+                bytes,
+            },
+            WorkRequest::Probe => Message::Probe,
+        };
+        self.connection.send(&message, signal).map_err(to_proto)
+    }
+
+    fn post(&mut self, signal_last: bool) -> Result<(), Errno> {
+        self.connection.post(signal_last).map_err(to_proto)
+    }
+
+    fn poll(&mut self) -> proto::Polled {
+        let rdma::Polled {
+            sent,
+            more,
+            finished,
+        } = self.connection.poll(&mut self.received);
+        proto::Polled {
+            sent,
+            more,
+            finished,
+        }
+    }
+
+    fn next_received(&mut self) -> Option<proto::Received<Buffer>> {
+        let Received {
+            buffer,
+            len,
+            immediate,
+        } = self.received.pop()?;
+        Some(proto::Received {
+            buffer,
+            len,
+            immediate,
+        })
+    }
+
+    fn owns(&self, buffer: &Buffer) -> bool {
+        self.connection.owns(buffer)
+    }
+
+    fn give_back(&mut self, buffer: Buffer) -> Result<(), Errno> {
+        self.connection.receive_into(buffer).map_err(to_proto)
+    }
+
+    #[inline]
+    fn note(&mut self, event: LaneEvent) {
+        let counters = &self.path.counters;
+        match event {
+            LaneEvent::Sent(len) => {
+                counters.sent_messages.add(1);
+                counters.sent_bytes.add(len);
+            }
+            LaneEvent::Received(len) => {
+                counters.received_messages.add(1);
+                counters.received_bytes.add(len);
+            }
+            LaneEvent::Starved(span) => {
+                counters.stalled_ms.add(span.as_millis() as usize);
+                self.path.trace(Trace::Starved);
+            }
+            LaneEvent::Stuck(span) => self.path.trace(Trace::Stuck(span)),
+            LaneEvent::Diagnosis(error) => self.path.report(error),
+            LaneEvent::Lost(error) => self.mailbox.put_loss(error),
+            LaneEvent::InDoubt => self.path.say(Notice::InDoubt),
+        }
+    }
+}

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! A session behind its lock, with what the threads that share it wait on.
+
+use super::{
+    alarm::{
+        Alarm,
+        AtomicDuration, //
+    },
+    memory::Kernel, //
+};
+use crate::{
+    error::to_kernel,
+    path::Path, //
+};
+use core::time::Duration;
+use drbd::{
+    Settings,
+    Stats, //
+};
+use kernel::{
+    new_condvar,
+    new_mutex,
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc,
+        CondVar,
+        CondVarTimeoutResult,
+        Mutex,
+        MutexGuard, //
+    },
+    time::Jiffies, //
+};
+use proto::{
+    timeouts,
+    Config,
+    Instant,
+    PerStream,
+    Reader,
+    Stream,
+    Terms,
+    Wakeups, //
+};
+use support::{
+    executor::Waker,
+    gfp,
+    time,
+    TimedCompletion, //
+};
+
+pub(crate) type Session = proto::Session<Kernel>;
+
+/// Copies of what DRBD asks about where it cannot sleep. They are updated with each unlock.
+struct Gauges {
+    connected: Atomic<bool>,
+    unread: Atomic<usize>,
+    unacknowledged: Atomic<usize>,
+    capacity: Atomic<usize>,
+}
+
+#[pin_data]
+pub(crate) struct SharedSession {
+    /// DRBD's settings when the session started.
+    pub(crate) settings: Settings,
+    /// What the session has made of them.
+    pub(crate) config: Config,
+    pub(crate) poller: Waker,
+    gauges: Gauges,
+    pub(super) alarm: Alarm,
+    /// DRBD's handshake has begun. Any earlier send is left over from the last connection.
+    ///
+    /// The sign is that DRBD sets the data stream's timeout. It does that under the stream's mutex,
+    /// after it has emptied its send buffers.
+    pub(super) handshake_begun: Atomic<bool>,
+    pub(super) receive_timeout: AtomicDuration,
+    pub(super) send_timeout: AtomicDuration,
+    #[pin]
+    pub(super) reader: Mutex<Reader<Kernel>>,
+    #[pin]
+    session: Mutex<Session>,
+    /// The first lane has joined, there is data to read, or nothing more can arrive.
+    #[pin]
+    pub(super) readable: CondVar,
+    /// There is room to write, or the session has ended.
+    #[pin]
+    pub(super) writable: CondVar,
+    /// The session has ended, and its queue pairs have stopped.
+    #[pin]
+    pub(super) finished: TimedCompletion,
+}
+
+impl SharedSession {
+    pub(super) fn new(settings: &Settings, config: Config, poller: Waker) -> Result<Arc<Self>> {
+        let reader = Reader::new(&Kernel, PAGE_SIZE).map_err(to_kernel)?;
+        let session = Session::new(config, support::random());
+        let this = pin_init!(Self {
+            settings: *settings,
+            config,
+            poller,
+            gauges: Gauges {
+                connected: Atomic::new(false),
+                unread: Atomic::new(0),
+                unacknowledged: Atomic::new(0),
+                capacity: Atomic::new(0),
+            },
+            alarm: Alarm::new(),
+            handshake_begun: Atomic::new(false),
+            receive_timeout: AtomicDuration::new(None),
+            send_timeout: AtomicDuration::new(Some(settings.timeout)),
+            reader <- new_mutex!(reader, "drbd_rdma::reader"),
+            session <- new_mutex!(session, "drbd_rdma::session"),
+            readable <- new_condvar!(),
+            writable <- new_condvar!(),
+            finished <- TimedCompletion::new(),
+        });
+        Arc::pin_init(this, gfp()?)
+    }
+
+    /// Runs `f` with the session locked, and then wakes whoever that has given something to do.
+    pub(crate) fn with<T>(&self, f: impl FnOnce(&mut MutexGuard<'_, Session>) -> T) -> T {
+        let mut session = self.session.lock();
+        let result = f(&mut session);
+        let wakeups = self.publish(&mut session);
+        // Whoever is woken wants the lock.
+        drop(session);
+        self.wake(wakeups);
+        result
+    }
+
+    /// Waits for `condition` inside [`Self::with`]. What has been done so far takes effect first.
+    pub(super) fn wait(
+        &self,
+        condition: &CondVar,
+        session: &mut MutexGuard<'_, Session>,
+        limit: Jiffies,
+    ) -> CondVarTimeoutResult {
+        self.wake(self.publish(session));
+        condition.wait_interruptible_timeout(session, limit)
+    }
+
+    fn publish(&self, session: &mut Session) -> Wakeups {
+        let (gauges, occupancy) = (&self.gauges, session.occupancy());
+        gauges.connected.store(session.is_connected(), Relaxed);
+        gauges.unread.store(occupancy.unread, Relaxed);
+        gauges
+            .unacknowledged
+            .store(occupancy.unacknowledged, Relaxed);
+        gauges.capacity.store(occupancy.capacity, Relaxed);
+        session.take_wakeups()
+    }
+
+    fn wake(&self, wakeups: Wakeups) {
+        if wakeups.reader {
+            self.readable.notify_all();
+        }
+        if wakeups.writers {
+            self.writable.notify_all();
+        }
+        if wakeups.poller {
+            self.poller.wake();
+        }
+    }
+
+    /// Waits for the first lane. A signal, the session's end and `should_abort` give `EAGAIN`.
+    pub(crate) fn wait_until_joined(&self, should_abort: impl Fn() -> bool) -> Result<Terms> {
+        // Nothing wakes us when `should_abort` changes its mind.
+        let second = time::to_jiffies(Duration::from_secs(1));
+        self.with(|session| {
+            while !session.is_over() {
+                if let Some(terms) = session.terms() {
+                    return Ok(terms);
+                }
+                let waited = self.wait(&self.readable, session, second);
+                if should_abort() || matches!(waited, CondVarTimeoutResult::Signal { .. }) {
+                    break;
+                }
+            }
+            Err(EAGAIN)
+        })
+    }
+
+    /// Sends what has been accepted, if the peer is there to take it, and disconnects.
+    pub(crate) fn close(&self) {
+        self.with(|session| session.close(Instant(time::now())));
+        // The wait only keeps the next session from overtaking this one. If it runs out, nothing
+        // is freed too early: the poller and the reapers hold their own references.
+        self.finished.wait(timeouts::CLOSE);
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        self.session.lock().is_over()
+    }
+
+    pub(crate) fn terms(&self) -> Option<Terms> {
+        self.session.lock().terms()
+    }
+
+    /// The credits of the path's lane, if it has one: ours, and the peer's.
+    pub(crate) fn credits_of(&self, path: &Arc<Path>) -> Option<(PerStream<u32>, PerStream<u32>)> {
+        let session = self.session.lock();
+        let lane = session
+            .lanes()
+            .find(|lane| Arc::ptr_eq(&lane.link.path, path))?;
+        Some((lane.credits, lane.peer_credits))
+    }
+
+    /// Whether a send could succeed. This does not sleep.
+    pub(crate) fn takes_sends(&self) -> bool {
+        self.handshake_begun.load(Relaxed) && self.gauges.connected.load(Relaxed)
+    }
+
+    /// How full the data stream's buffers are. This does not sleep.
+    pub(crate) fn stats(&self) -> Stats {
+        Stats {
+            unread: self.gauges.unread.load(Relaxed),
+            unacknowledged: self.gauges.unacknowledged.load(Relaxed),
+            capacity: self.gauges.capacity.load(Relaxed),
+        }
+    }
+
+    /// Limits receives of data, or restarts the control stream's idle timer. This does not sleep.
+    pub(crate) fn set_timeout(&self, stream: Stream, timeout: Option<Duration>) {
+        match stream {
+            Stream::Data => {
+                self.receive_timeout.set(timeout);
+                self.handshake_begun.store(true, Relaxed);
+            }
+            Stream::Control => {
+                self.alarm.set(timeout);
+                self.poller.wake();
+            }
+        }
+    }
+
+    /// Sets how long a send waits for room before DRBD is asked whether to go on.
+    pub(crate) fn set_send_timeout(&self, timeout: Duration) {
+        self.send_timeout.set(Some(timeout));
+    }
+}

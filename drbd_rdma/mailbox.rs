@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! How others reach the job that connects a path.
+
+use kernel::{
+    new_spinlock,
+    prelude::*,
+    sync::{
+        Arc,
+        SpinLock, //
+    }, //
+};
+use proto::PathError;
+use rdma::{
+    state::Requested,
+    Id, //
+};
+use support::{
+    executor::Waker,
+    gfp, //
+};
+
+#[derive(Default)]
+struct Mail {
+    stopped: bool,
+    request: Option<Id<Requested>>,
+    loss: Option<PathError>,
+}
+
+/// Holds the latest of each kind of news for a connector. Once it is made, nothing here sleeps.
+#[pin_data]
+pub(crate) struct Mailbox {
+    waker: Waker,
+    #[pin]
+    mail: SpinLock<Mail>,
+}
+
+impl Mailbox {
+    pub(crate) fn new(waker: Waker) -> Result<Arc<Self>> {
+        let mailbox = pin_init!(Self {
+            waker,
+            mail <- new_spinlock!(Mail::default(), "drbd_rdma::mail"),
+        });
+        Arc::pin_init(mailbox, gfp()?)
+    }
+
+    /// Wakes the connector.
+    pub(crate) fn waker(&self) -> &Waker {
+        &self.waker
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Mail)) {
+        change(&mut self.mail.lock());
+        self.waker.wake();
+    }
+
+    /// A request from the peer. It replaces, and so rejects, one that is still waiting.
+    pub(crate) fn put_request(&self, request: Id<Requested>) {
+        self.change(|mail| mail.request = (!mail.stopped).then_some(request));
+    }
+
+    pub(crate) fn take_request(&self) -> Option<Id<Requested>> {
+        self.mail.lock().request.take()
+    }
+
+    /// The session has dropped the path's lane.
+    pub(crate) fn put_loss(&self, error: PathError) {
+        self.change(|mail| mail.loss = Some(error));
+    }
+
+    pub(crate) fn take_loss(&self) -> Option<PathError> {
+        self.mail.lock().loss.take()
+    }
+
+    /// Has the connector end.
+    pub(crate) fn stop(&self) {
+        self.change(|mail| (mail.stopped, mail.request) = (true, None));
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.mail.lock().stopped
+    }
+}

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! How long the transport waits for each thing. `docs/protocol.md` has the same as a table.
+
+use core::time::Duration;
+
+/// How often a session that is not idle looks at its lanes: twice in DRBD's default `ping-timeout`.
+pub const TICK: Duration = Duration::from_millis(250);
+
+/// The longest that a close waits for accepted sends to reach the peer.
+pub const LINGER: Duration = Duration::from_secs(3);
+
+/// The longest that DRBD is kept in a close: [`LINGER`], and as long again for the devices to stop.
+pub const CLOSE: Duration = LINGER.saturating_mul(2);
+
+/// How long the lane of a removed path may wait for its sends. Those left count as lost with it.
+pub const DRAIN: Duration = Duration::from_secs(2);
+
+/// The pause after a path's first failure. Each further one doubles it.
+pub const FIRST_PAUSE: Duration = Duration::from_millis(100);
+
+/// The longest pause while another path is up, or when trying again costs nothing. `connect-int`
+/// is meant for a peer that is away, and would leave a working connection without its spare path.
+pub const SHORT_PAUSE: Duration = Duration::from_secs(1);
+
+/// How often a listener tries its address again. No event says when a device has got that.
+pub const REBIND: Duration = Duration::from_millis(500);
+
+/// An allocation of DRBD's that takes this long has been throttled: over `max-buffers`, DRBD sleeps
+/// for twice as long in each.
+pub const THROTTLED: Duration = Duration::from_millis(50);
+
+/// The timeouts in a connection's `net` section.
+#[derive(Clone, Copy, Debug)]
+pub struct DrbdTimeouts {
+    /// `timeout`.
+    pub timeout: Duration,
+    /// `ping-int`.
+    pub ping_interval: Duration,
+    /// `ping-timeout`.
+    pub ping_timeout: Duration,
+    /// `connect-int`.
+    pub connect_interval: Duration,
+}
+
+/// The timeouts that follow DRBD's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Timeouts {
+    /// How long each phase of an attempt may take.
+    pub attempt: Duration,
+    /// The longest pause between attempts.
+    pub longest_pause: Duration,
+    /// How long the device waits for an acknowledgement before it sends a packet again.
+    pub packet: Duration,
+    /// How long a lane may be stuck while another works.
+    pub silence: Duration,
+    /// How long later messages may wait for a missing one.
+    pub gap: Duration,
+    /// How long a close goes on waiting when all lanes are stuck.
+    pub stuck_close: Duration,
+}
+
+/// Rounds up a time that is counted in ticks.
+fn whole_ticks(span: Duration) -> Duration {
+    let millis = u32::try_from(span.as_millis()).unwrap_or(u32::MAX);
+    TICK.saturating_mul(millis.div_ceil(TICK.subsec_millis()))
+}
+
+impl Timeouts {
+    /// Derives them from DRBD's.
+    pub fn new(drbd: DrbdTimeouts) -> Self {
+        Self {
+            // A handshake is a few round trips, for each of which `ping-timeout` is generous. The
+            // floor leaves time for a lost ARP request to be repeated.
+            attempt: (drbd.ping_timeout * 4).max(Duration::from_secs(2)),
+            longest_pause: drbd.connect_interval,
+            // A lost ping must be sent again, twice if need be, before DRBD gives up on it. The
+            // floor keeps a busy peer from using up the device's seven tries.
+            packet: (drbd.ping_timeout / 3).max(Duration::from_millis(70)),
+            // A silent lane must be replaced well before a send or a two-phase commit times out.
+            // It takes two ticks to see that another lane works.
+            silence: whole_ticks((drbd.ping_timeout * 2).min(drbd.timeout / 2).max(2 * TICK)),
+            // Any stall that DRBD would ride out is shorter than this.
+            gap: whole_ticks(drbd.ping_interval + drbd.ping_timeout + drbd.timeout),
+            // A peer that has been silent for this long is dead by DRBD's own measure.
+            stuck_close: whole_ticks(drbd.ping_timeout),
+        }
+    }
+
+    /// How long the connection manager gets for the address, and again for the route. Together
+    /// they are one phase of an attempt.
+    pub fn resolution(&self) -> Duration {
+        self.attempt / 2
+    }
+}

@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Gets a path a lane, and another whenever that is lost.
+//!
+//! Both nodes dial and both listen, so requests can cross, and one of them has to yield.
+//!
+//! ```text
+//! Pausing --> Resolving --> Calling --> Up
+//!    |            |            |        ^
+//!    +------------+------------+--> Answering      on the peer's request
+//! ```
+//!
+//! Any failure leads back to `Pausing`.
+//!
+//! The steps are not inlined, so that a call into the RDMA stack has only one of their frames below it.
+
+pub(crate) mod manager;
+
+use crate::{
+    config::timeouts::{
+        Timeouts,
+        FIRST_PAUSE,
+        SHORT_PAUSE, //
+    },
+    error::{
+        PathError,
+        Refusal, //
+    },
+    identity::Identity,
+    session::lane::LaneId,
+    time::Instant,
+    wire::{
+        frame::Framing,
+        greeting::Greeting, //
+    }, //
+};
+use core::time::Duration;
+use manager::{
+    ConnectionManager,
+    DialEvent,
+    Handshake,
+    Mtus,
+    Resolution, //
+};
+
+/// Where a path stands, with what it holds there. It has at most one attempt or lane at a time.
+#[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
+pub enum Phase<Resolving, Connecting> {
+    /// Between attempts.
+    Pausing,
+    /// Looking for the peer's address and a route to it.
+    Resolving(Resolving),
+    /// Our request is on its way.
+    Calling(Connecting),
+    /// We have accepted a request with this greeting.
+    Answering(Connecting, Option<Greeting>),
+    /// The path has a lane. If the peer is ours, the number is the serial of the greeting that made it.
+    Up(LaneId, Option<u64>),
+}
+
+/// A reason for a dialler to act.
+pub enum Input<Request> {
+    /// Something may have happened to the attempt.
+    Progress,
+    /// The peer is dialling.
+    Request(Request),
+    /// The [`Dialler::deadline`] may have passed.
+    Timer,
+    /// The session has dropped the path's lane.
+    Lost(PathError),
+}
+
+/// The state of one path within a session. Its types are those of a [`ConnectionManager`].
+#[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
+pub struct Dialler<Resolving, Connecting> {
+    timeouts: Timeouts,
+    phase: Phase<Resolving, Connecting>,
+    /// When the phase ends, unless it is [`Phase::Up`].
+    deadline: Instant,
+    /// The pause after the next failure, before its limit and its jitter.
+    pause: Duration,
+}
+
+impl<R, C> Dialler<R, C> {
+    /// A path that dials at once.
+    pub fn new(timeouts: Timeouts) -> Self {
+        Self {
+            timeouts,
+            phase: Phase::Pausing,
+            deadline: Instant::default(),
+            pause: FIRST_PAUSE,
+        }
+    }
+
+    /// Where the path stands.
+    pub fn phase(&self) -> &Phase<R, C> {
+        &self.phase
+    }
+
+    /// When [`Input::Timer`] is due.
+    pub fn deadline(&self) -> Option<Instant> {
+        (!matches!(self.phase, Phase::Up(..))).then_some(self.deadline)
+    }
+
+    /// Acts on an input. Once the session is over, this only lets go of the attempt.
+    pub fn handle<M>(&mut self, cm: &mut M, input: Input<M::Request>)
+    where
+        M: ConnectionManager<Resolving = R, Connecting = C>,
+    {
+        let result = match input {
+            Input::Lost(error) => Err(error),
+            _ if cm.session(|session| session.is_over()) => return self.phase = Phase::Pausing,
+            Input::Progress => self.advance(cm),
+            Input::Request(request) => self.answer(cm, request),
+            Input::Timer => self.on_timer(cm),
+        };
+        if let Err(error) = result {
+            self.fail(cm, error);
+        }
+    }
+
+    /// Lets go of the attempt. A lane may finish what it has posted, if the session goes on.
+    pub fn stop(&mut self, cm: &mut impl ConnectionManager) {
+        if let Phase::Up(lane, _) = core::mem::replace(&mut self.phase, Phase::Pausing) {
+            cm.session(|session| session.drain_lane(lane));
+        }
+    }
+
+    /// Starts the time for a phase of an attempt.
+    fn restart_clock(&mut self, cm: &impl ConnectionManager) {
+        self.deadline = cm.now() + self.timeouts.attempt;
+    }
+
+    /// However an attempt or a lane ends, it ends here.
+    fn fail(&mut self, cm: &mut impl ConnectionManager, error: PathError) {
+        self.phase = Phase::Pausing;
+        cm.note(DialEvent::Down(error));
+        let mut pause = self.pause.min(self.timeouts.longest_pause);
+        if error.is_local() || cm.session(|session| session.is_connected()) {
+            pause = pause.min(SHORT_PAUSE);
+        }
+        self.pause = pause.saturating_mul(2);
+        // Up to half comes off, so that two nodes fall out of step.
+        let jitter = pause / 512 * u32::from(cm.random());
+        self.deadline = cm.now() + (pause - jitter);
+    }
+
+    #[inline(never)]
+    fn on_timer<M>(&mut self, cm: &mut M) -> Result<(), PathError>
+    where
+        M: ConnectionManager<Resolving = R, Connecting = C>,
+    {
+        match &self.phase {
+            _ if cm.now() < self.deadline => Ok(()),
+            Phase::Up(..) => Ok(()),
+            Phase::Pausing => {
+                self.restart_clock(cm);
+                cm.note(DialEvent::Dialling);
+                self.phase = Phase::Resolving(cm.resolve(self.timeouts.resolution())?);
+                Ok(())
+            }
+            Phase::Resolving(id) => Err(M::overdue(id)),
+            Phase::Calling(_) | Phase::Answering(..) => Err(PathError::Unanswered),
+        }
+    }
+
+    /// Takes the attempt as far as the events so far allow.
+    #[inline(never)]
+    fn advance<M>(&mut self, cm: &mut M) -> Result<(), PathError>
+    where
+        M: ConnectionManager<Resolving = R, Connecting = C>,
+    {
+        self.phase = match core::mem::replace(&mut self.phase, Phase::Pausing) {
+            Phase::Resolving(id) => match cm.poll_resolution(id, self.timeouts.resolution())? {
+                Resolution::Waiting(id) => Phase::Resolving(id),
+                Resolution::Routed(id) => {
+                    // Who answers is not known yet, so the first buffers must do for any framing.
+                    let framing = cm.session(|session| session.config().sizes.framing());
+                    let id = cm.connect(id, framing, greeting)?;
+                    self.restart_clock(cm);
+                    Phase::Calling(id)
+                }
+            },
+            Phase::Calling(id) => match cm.poll_handshake(id) {
+                Handshake::Waiting(id) => Phase::Calling(id),
+                Handshake::Established(connection, reply) => {
+                    self.join(cm, connection, Greeting::decode_offer(&reply)?, true)?
+                }
+                Handshake::Failed(error, reject) => {
+                    return Err(explain_failed_call(cm, error, &reject))
+                }
+            },
+            Phase::Answering(id, theirs) => match cm.poll_handshake(id) {
+                Handshake::Waiting(id) => Phase::Answering(id, theirs),
+                Handshake::Established(connection, _) => {
+                    self.join(cm, connection, theirs, false)?
+                }
+                // The peer takes back its request when it yields to ours.
+                Handshake::Failed(error, _) if error.is_rejection() => {
+                    return Err(Refusal::Busy.into())
+                }
+                Handshake::Failed(error, _) => return Err(error),
+            },
+            phase @ (Phase::Pausing | Phase::Up(..)) => phase,
+        };
+        Ok(())
+    }
+
+    /// Makes a lane of a connection.
+    #[inline(never)]
+    fn join<M: ConnectionManager>(
+        &mut self,
+        cm: &mut M,
+        connection: M::Connection,
+        theirs: Option<Greeting>,
+        dialled: bool,
+    ) -> Result<Phase<R, C>, PathError> {
+        let admission = cm.session(|session| session.admit(theirs, dialled))?;
+        let link = cm.link(connection, &admission.plan)?;
+        let mut candidate = admission
+            .equip(cm.driver(), link)
+            .map_err(PathError::Call)?;
+        let joined = cm.session(|session| session.join(&mut candidate))?;
+        cm.note(DialEvent::Up(joined));
+        self.pause = FIRST_PAUSE;
+        Ok(Phase::Up(joined.lane, theirs.map(|theirs| theirs.serial)))
+    }
+
+    #[inline(never)]
+    fn answer<M>(&mut self, cm: &mut M, request: M::Request) -> Result<(), PathError>
+    where
+        M: ConnectionManager<Resolving = R, Connecting = C>,
+    {
+        match self.judge(cm, &request) {
+            Ok((theirs, framing)) => {
+                // Our own attempt has to go first: the peer must never see both succeed.
+                self.phase = Phase::Pausing;
+                self.restart_clock(cm);
+                self.phase = Phase::Answering(cm.accept(request, framing, greeting)?, theirs);
+            }
+            Err(error) => {
+                let refusal = match error {
+                    PathError::Refused(refusal) => refusal,
+                    PathError::Mtu { .. } => Refusal::Mtu,
+                    _ => Refusal::Busy,
+                };
+                let greeting = cm.session(|session| session.greet(Some(refusal)));
+                cm.reject(request, &greeting.encode());
+                cm.note(DialEvent::Refused(error));
+            }
+        }
+        Ok(())
+    }
+
+    /// Decides on a request. If it is to be accepted, this returns its greeting and framing.
+    fn judge<M: ConnectionManager>(
+        &self,
+        cm: &mut M,
+        request: &M::Request,
+    ) -> Result<(Option<Greeting>, Framing), PathError> {
+        let details = cm.inspect(request);
+        let theirs = Greeting::decode_offer(&details.private_data)?;
+        if details.ended {
+            return Err(Refusal::Busy.into());
+        }
+        let identity = cm.session(|session| session.identity().clone());
+        // This request is refused below, because the phase stays `Up` until the lane is gone. The
+        // peer's next one finds the path free.
+        if let Some(lane) = self.superseded_lane(&identity, theirs.as_ref()) {
+            cm.session(|session| session.close_lane(lane, PathError::Superseded));
+        }
+        // The requester sets the MTU for both ends. So the node with the smaller one has to dial.
+        match details.mtus? {
+            Mtus {
+                theirs: Some(theirs),
+                ours,
+            } if theirs > ours => return Err(PathError::Mtu { theirs, ours }),
+            _ => {}
+        }
+        let terms = identity.agree(theirs.as_ref(), false)?;
+        match (&self.phase, &theirs) {
+            (Phase::Up(..), _) => Err(Refusal::Busy.into()),
+            // The C transport never yields while it dials, so towards it we always do.
+            (Phase::Calling(_), Some(theirs)) if identity.outranks(theirs) => {
+                Err(Refusal::Busy.into())
+            }
+            _ => Ok((theirs, terms.framing)),
+        }
+    }
+
+    /// The path's lane, if a request shows that the peer has given that up.
+    fn superseded_lane(&self, identity: &Identity, theirs: Option<&Greeting>) -> Option<LaneId> {
+        let (lane, newer) = match (&self.phase, theirs) {
+            (&Phase::Up(lane, Some(serial)), Some(theirs)) => (lane, theirs.serial > serial),
+            // The C transport's requests have no serial, so any counts as newer.
+            (&Phase::Up(lane, None), None) => (lane, true),
+            _ => return None,
+        };
+        (newer && identity.agree(theirs, false).is_ok()).then_some(lane)
+    }
+}
+
+/// The private data of a request or a reply.
+fn greeting(cm: &mut impl ConnectionManager) -> [u8; Greeting::LEN] {
+    cm.session(|session| session.greet(None)).encode()
+}
+
+/// Why our request has failed. One of our own nodes gives its reason in the reject.
+fn explain_failed_call(
+    cm: &mut impl ConnectionManager,
+    error: PathError,
+    reject: &[u8],
+) -> PathError {
+    match Greeting::decode(reject) {
+        Ok(Some(theirs)) if error.is_rejection() => {
+            cm.session(|session| session.refused_by(&theirs));
+            theirs.refusal.unwrap_or(Refusal::Busy).into()
+        }
+        _ => error,
+    }
+}

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Why a path is down, and what follows from each reason.
+
+/// A negative error number of the kernel. This crate only passes it on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Errno(pub i32);
+
+/// The name of an RDMA device, padded with zeroes.
+pub type DeviceName = [u8; 64];
+
+/// `IB_WC_RETRY_EXC_ERR`: the device has given up waiting for the peer's acknowledgement.
+pub const RETRIES_EXCEEDED: u32 = 12;
+
+/// Why a request was not accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Refusal {
+    /// The path has a lane or a request of its own, or is short of something. Try again.
+    Busy = 1,
+    /// One of the two nodes is still in a session with someone else.
+    Stale = 2,
+    /// No path has the requester's address.
+    Stranger = 3,
+    /// The requester's packets would be too large for the refuser's port.
+    Mtu = 4,
+}
+
+/// Something that no correct peer sends, except for a rare [`Violation::TooFarAhead`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Violation {
+    /// Private data that is neither empty nor a valid greeting.
+    Greeting,
+    /// A message without immediate data, or for stream 3.
+    Stream,
+    /// A credit message that is short, or has a wrong magic or payer.
+    Grant,
+    /// More credits than any receive queue could back.
+    CreditOverflow,
+    /// A message for which no credit was granted.
+    NoCredit,
+    /// A sequence number further ahead than the credits allow.
+    TooFarAhead,
+    /// A message that is empty or too long, or whose records do not add up.
+    Frame,
+}
+
+/// Why an attempt has failed, or a lane has been lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PathError {
+    // On this node.
+    /// No interface has the local address.
+    NoAddress,
+    /// No RDMA device has the local address.
+    NoDevice,
+    /// Another RDMA service has the local port.
+    PortInUse,
+    /// Another connection has the same local address, port and peer address.
+    PeerClaimed,
+    /// The device speaks iWARP, which has no immediate data.
+    Iwarp(DeviceName),
+    /// The device's queues are smaller than the session's.
+    SmallDevice(DeviceName),
+    /// The session already has [`MAX_LANES`](crate::MAX_LANES).
+    TooManyPaths,
+    /// The device has been removed.
+    DeviceRemoved,
+    /// A bond has moved to another interface.
+    AddressChanged,
+    /// An RDMA call or an allocation has failed.
+    Call(Errno),
+    /// We have closed it on purpose.
+    Closed,
+
+    // On the way.
+    /// There is no IP route to the peer through the device.
+    NoRoute(Errno),
+    /// Nobody has answered for the peer's IP address.
+    NoAnswer,
+    /// There is no RDMA route to the peer.
+    RouteFailed(Errno),
+    /// The peer's connection manager has not answered.
+    Unanswered,
+    /// The peer's packets would be too large for our port.
+    Mtu {
+        /// The largest payload of the peer's packets.
+        theirs: usize,
+        /// The largest that our port takes.
+        ours: usize,
+    },
+    /// Small packets have got through, and full-sized ones never have.
+    LargePacketsLost,
+    /// The lane has acknowledged nothing while another worked.
+    Silent,
+    /// A work request has failed with this `enum ib_wc_status`.
+    Completion(u32),
+
+    // At the peer.
+    /// Nothing listens on the peer's port.
+    NoListener,
+    /// The peer has rejected our request without a greeting.
+    Rejected,
+    /// One node has refused the other's request.
+    Refused(Refusal),
+    /// The peer has closed the connection.
+    Disconnected,
+    /// A new request shows that the peer has given up the lane.
+    Superseded,
+    /// The peer has broken the protocol.
+    Violation(Violation),
+    /// A message that later ones are waiting for has never come.
+    Gap,
+}
+
+impl From<Violation> for PathError {
+    fn from(violation: Violation) -> Self {
+        Self::Violation(violation)
+    }
+}
+
+impl From<Refusal> for PathError {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl PathError {
+    /// Whether the peer's session is probably still there, so that a new lane can take over before
+    /// DRBD hears of the loss, even if it was that of the last lane.
+    pub fn is_transient(self) -> bool {
+        matches!(
+            self,
+            Self::Silent
+                | Self::Superseded
+                | Self::AddressChanged
+                | Self::Unanswered
+                | Self::Completion(RETRIES_EXCEEDED)
+        )
+    }
+
+    /// Whether trying again is free, because nothing has left this node.
+    pub fn is_local(self) -> bool {
+        matches!(
+            self,
+            Self::NoAddress | Self::NoDevice | Self::DeviceRemoved | Self::AddressChanged
+        )
+    }
+
+    /// Whether the peer's connection manager has sent a reject.
+    pub(crate) fn is_rejection(self) -> bool {
+        matches!(self, Self::NoListener | Self::Rejected | Self::Refused(_))
+    }
+}

@@ -1,0 +1,353 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! A session: one DRBD connection, from a connect to the next close.
+//!
+//! It has four callers, which take turns: in the module, under the mutex of `SharedSession`:
+//!
+//! | Caller | Methods |
+//! |---|---|
+//! | DRBD's senders | [`Session::write`], [`Session::hint`], [`Session::close`] |
+//! | DRBD's receiver, through a [`Reader`](crate::Reader) | [`Session::take`], [`Session::recycle`] |
+//! | the poller | [`Session::poll_links`], `take` and `recycle` for control, then [`Session::advance`] |
+//! | each path's [`Dialler`](crate::Dialler) | those of `setup` |
+//!
+//! After any call, [`Session::take_wakeups`] tells which of the others has something to do.
+
+mod credits;
+mod health;
+pub(crate) mod lane;
+pub(crate) mod reader;
+mod receive;
+pub(crate) mod reorder;
+mod retransmit;
+mod ring;
+pub(crate) mod setup;
+mod streams;
+mod transmit;
+
+use crate::{
+    config::{
+        timeouts::{
+            LINGER,
+            TICK, //
+        },
+        Config, //
+    },
+    driver::{
+        Driver,
+        Payload, //
+    },
+    error::{
+        Errno,
+        PathError, //
+    },
+    identity::{
+        Identity,
+        Terms, //
+    },
+    stream::Stream,
+    time::Instant,
+    wire::frame::BLOCK, //
+};
+use lane::{
+    Lane,
+    LaneStatus, //
+};
+use reorder::Incoming;
+use streams::Streams;
+
+/// Why a session has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum End {
+    /// DRBD has closed it.
+    Closed,
+    /// The peer has.
+    ByPeer,
+    /// It could not go on.
+    Failed,
+}
+
+/// What DRBD says about the data to come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hint {
+    /// More will follow until [`Hint::Uncork`].
+    Cork,
+    /// That was all for now.
+    Uncork,
+    /// What has been written so far is urgent.
+    Push,
+}
+
+/// Why a write has failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WriteError {
+    /// The session has ended, or has never had a lane.
+    NotConnected,
+    /// The driver has failed.
+    Driver(Errno),
+}
+
+/// Who has something to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Wakeups {
+    /// [`Session::advance`] has to be called.
+    pub poller: bool,
+    /// The first lane has joined, or there is data to read.
+    pub reader: bool,
+    /// There is room to write, or the session has ended.
+    pub writers: bool,
+}
+
+/// How full the data stream's buffers are, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Occupancy {
+    /// Received, and not yet taken.
+    pub unread: usize,
+    /// Written, and not yet known to have reached the peer.
+    pub unacknowledged: usize,
+    /// How much could be unacknowledged.
+    pub capacity: usize,
+}
+
+/// When the next tick is. An idle session has none, and so never wakes a CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum NextTick {
+    Never,
+    /// The poller has been woken to set it.
+    Requested,
+    At(Instant),
+}
+
+/// One DRBD connection, from a connect to the next close. It owns its lanes and all their buffers.
+#[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
+pub struct Session<D: Driver> {
+    config: Config,
+    identity: Identity,
+    streams: Option<D::Box<Streams<D>>>,
+    /// DRBD is closing the session, and waits until this time for the peer to get what was written.
+    closing: Option<Instant>,
+    end: Option<End>,
+    next_tick: NextTick,
+    wakeups: Wakeups,
+}
+
+impl<D: Driver> Session<D> {
+    /// Starts a session without lanes, whose number is `random`.
+    pub fn new(config: Config, random: u64) -> Self {
+        Self {
+            config,
+            identity: Identity::new(random, config.sizes.offer()),
+            streams: None,
+            closing: None,
+            end: None,
+            next_tick: NextTick::Never,
+            wakeups: Wakeups::default(),
+        }
+    }
+
+    /// What it was started with.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// What the first lane has settled.
+    pub fn terms(&self) -> Option<Terms> {
+        self.identity.terms()
+    }
+
+    /// Whether it has had a lane, and has not ended. It may be without one for the moment.
+    pub fn is_connected(&self) -> bool {
+        self.streams.is_some() && !self.is_over()
+    }
+
+    /// Whether it has ended. What had been sent to it may still be arriving.
+    pub fn is_over(&self) -> bool {
+        self.end.is_some()
+    }
+
+    /// How it has ended, once all queue pairs have stopped, and so nothing more can arrive.
+    pub fn outcome(&self) -> Option<End> {
+        self.end.filter(|_| self.lanes().next().is_none())
+    }
+
+    /// Its lanes, including those that are closing.
+    pub fn lanes(&self) -> impl Iterator<Item = LaneStatus<'_, D>> {
+        self.streams
+            .iter()
+            .flat_map(|streams| streams.all_lanes())
+            .map(Lane::status)
+    }
+
+    /// The links of its lanes, through which a test plays the device.
+    #[cfg(not(MODULE))]
+    pub fn links_mut(&mut self) -> impl Iterator<Item = &mut D::Link> {
+        self.streams
+            .iter_mut()
+            .flat_map(|streams| streams.all_lanes_mut())
+            .map(|lane| &mut lane.link)
+    }
+
+    /// How full the data stream's buffers are.
+    pub fn occupancy(&self) -> Occupancy {
+        self.streams
+            .as_ref()
+            .map_or_else(Occupancy::default, |streams| Occupancy {
+                unread: streams.incoming.data.bytes(),
+                unacknowledged: streams.outgoing.data.bytes(),
+                capacity: streams.plan.in_flight.data * streams.plan.framing.blocks() * BLOCK,
+            })
+    }
+
+    /// Who has got something to do since this was last called.
+    pub fn take_wakeups(&mut self) -> Wakeups {
+        core::mem::take(&mut self.wakeups)
+    }
+
+    /// The streams of a session that is connected.
+    fn live(&mut self) -> Option<&mut Streams<D>> {
+        self.streams.as_deref_mut().filter(|_| self.end.is_none())
+    }
+
+    /// Takes as much of `payload` as there is room for. `more` says that another write follows at once.
+    pub fn write(
+        &mut self,
+        stream: Stream,
+        payload: &mut impl Payload<D>,
+        more: bool,
+    ) -> Result<(), WriteError> {
+        let streams = self.live().ok_or(WriteError::NotConnected)?;
+        streams.outgoing[stream]
+            .write(payload)
+            .map_err(WriteError::Driver)?;
+        if stream == Stream::Data {
+            // A writer that has to wait for room must not hold back what would make that room.
+            streams.held = (more || streams.corked) && payload.remaining() == 0;
+        }
+        self.transmit();
+        Ok(())
+    }
+
+    /// Takes a hint about the data stream. DRBD batches control packets by itself.
+    pub fn hint(&mut self, hint: Hint) {
+        let Some(streams) = self.live() else { return };
+        match hint {
+            Hint::Cork => return streams.corked = true,
+            Hint::Uncork => (streams.corked, streams.held) = (false, false),
+            Hint::Push => streams.held = false,
+        }
+        self.transmit();
+    }
+
+    /// Takes the stream's next message, if it has arrived. This also works after the end.
+    pub fn take(&mut self, stream: Stream) -> Option<Incoming<D>> {
+        self.streams.as_mut()?.incoming[stream].take()
+    }
+
+    /// Takes back a message that has been read, so that the peer can have its credit again.
+    ///
+    /// Credits for control wait for [`Self::advance`], so that those of one pass share a grant.
+    pub fn recycle(&mut self, message: Incoming<D>) {
+        let Some(streams) = &mut self.streams else {
+            return;
+        };
+        let stream = message.stream;
+        streams.recycle(message);
+        if stream == Stream::Data {
+            self.transmit();
+        }
+    }
+
+    /// Posts what can be posted, and starts the ticks if that leaves anything to watch.
+    fn transmit(&mut self) {
+        let Some(streams) = self.live() else { return };
+        streams.transmit();
+        if !streams.is_idle() && self.next_tick == NextTick::Never {
+            (self.next_tick, self.wakeups.poller) = (NextTick::Requested, true);
+        }
+    }
+
+    /// Collects a batch of completions from each link, and tells whether there may be more.
+    ///
+    /// This posts nothing, so that the [`Self::advance`] which must follow can do it all at once.
+    pub fn poll_links(&mut self) -> bool {
+        let Some(streams) = &mut self.streams else {
+            return false;
+        };
+        let pass = streams.poll_links();
+        self.wakeups.reader |= streams.incoming.data.is_ready();
+        self.wakeups.writers |= pass.released;
+        if let Some(end) = pass.end {
+            self.end(end);
+        }
+        pass.more
+    }
+
+    /// Does what the time calls for, and posts what can be posted. Returns when to call it again
+    /// at the latest.
+    pub fn advance(&mut self, now: Instant) -> Option<Instant> {
+        if let Some(end) = self.check_close(now).or_else(|| self.tick_if_due(now)) {
+            self.end(end);
+        }
+        let busy = self.live().is_some_and(|streams| {
+            streams.transmit();
+            !streams.is_idle()
+        });
+        let next = busy.then(|| match self.next_tick {
+            NextTick::At(due) if now < due => due,
+            _ => now + TICK,
+        });
+        self.next_tick = next.map_or(NextTick::Never, NextTick::At);
+        next
+    }
+
+    fn tick_if_due(&mut self, now: Instant) -> Option<End> {
+        let due = matches!(self.next_tick, NextTick::At(due) if now >= due);
+        let timeouts = self.config.timeouts;
+        self.live().filter(|_| due)?.tick(&timeouts)
+    }
+
+    /// A close is done when the peer has everything, or there is no point in waiting any longer.
+    fn check_close(&self, now: Instant) -> Option<End> {
+        let deadline = self.closing.filter(|_| !self.is_over())?;
+        let waiting = self.streams.as_ref().is_some_and(|streams| {
+            !streams.is_flushed()
+                && streams.is_moving(self.config.timeouts.stuck_close)
+                && now < deadline
+        });
+        (!waiting).then_some(End::Closed)
+    }
+
+    /// Sends what has been written, if the peer is there to take it, and then disconnects.
+    pub fn close(&mut self, now: Instant) {
+        self.closing = Some(now + LINGER);
+        if let Some(streams) = self.live() {
+            streams.flush();
+        }
+        self.wakeups.poller = true;
+    }
+
+    /// Ends the session at once, because DRBD has given up a write. Half a packet cannot be taken
+    /// back, so the stream is of no further use.
+    pub fn abort(&mut self) {
+        self.end(End::Failed);
+    }
+
+    /// Has DRBD start over with fresh settings and sizes, unless that would break a connection.
+    /// Returns whether it will.
+    pub fn restart_unless_joined(&mut self) -> bool {
+        let restart = self.streams.is_none();
+        if restart {
+            self.abort();
+        }
+        restart
+    }
+
+    /// Ends the session and closes its lanes. An earlier reason is kept.
+    fn end(&mut self, end: End) {
+        self.end.get_or_insert(end);
+        if let Some(streams) = &mut self.streams {
+            streams.close_lanes(PathError::Closed);
+        }
+        (self.wakeups.poller, self.wakeups.writers) = (true, true);
+    }
+}

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! The data stream as plain bytes, wherever its messages end.
+//!
+//! A message is read *piece* by piece: each is a run of stream bytes within one page. DRBD may ask
+//! for a header that spans two pieces, and be unwilling to wait for the second. It must then get
+//! nothing, and find the stream as it was. So the first part is moved to the *stash*, which lets
+//! its message go back to the lane:
+//!
+//! ```text
+//!   read already | stash |  rest of the piece  | later pieces | later messages
+//!                         `------- the current message ------'
+//! ```
+
+use super::reorder::Incoming;
+use crate::{
+    driver::Driver,
+    error::Errno,
+    wire::frame::Piece, //
+};
+use core::ops::Range;
+
+/// Reads the data stream. It is apart from the session, so that copying needs no session's lock.
+///
+/// Its methods take a `source`, which is given the message that has been read, if there is one, and
+/// returns the next. An error from that ends the call.
+#[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
+pub struct Reader<D: Driver> {
+    message: Option<Incoming<D>>,
+    /// What is left of the message's current piece.
+    piece: Piece,
+    /// It is one page long.
+    stash: D::Bytes,
+    stashed: Range<usize>,
+}
+
+impl<D: Driver> Reader<D> {
+    /// A reader at the start of the stream.
+    pub fn new(driver: &D, page_size: usize) -> Result<Self, Errno> {
+        Ok(Self {
+            message: None,
+            piece: Piece::default(),
+            stash: driver.bytes(page_size)?,
+            stashed: 0..0,
+        })
+    }
+
+    /// Moves on until the current piece has bytes.
+    fn refill<E>(
+        &mut self,
+        source: &mut impl FnMut(Option<Incoming<D>>) -> Result<Incoming<D>, E>,
+    ) -> Result<(), E> {
+        while self.piece.range.is_empty() {
+            match self.message.as_mut().and_then(Incoming::next_piece) {
+                Some(piece) => self.piece = piece,
+                None => self.message = Some(source(self.message.take())?),
+            }
+        }
+        Ok(())
+    }
+
+    /// Consumes up to `most` bytes of the current piece.
+    fn consume<'a>(message: &'a Option<Incoming<D>>, piece: &mut Piece, most: usize) -> &'a [u8] {
+        let bytes = message
+            .as_ref()
+            .map_or(&[][..], |message| message.bytes(piece));
+        let bytes = bytes.get(..most).unwrap_or(bytes);
+        piece.range.start += bytes.len();
+        bytes
+    }
+
+    /// Makes sure that `wanted` bytes, or a page if that is less, can be read without the source.
+    /// This consumes nothing, even if it fails.
+    pub fn prefetch<E>(
+        &mut self,
+        wanted: usize,
+        source: &mut impl FnMut(Option<Incoming<D>>) -> Result<Incoming<D>, E>,
+    ) -> Result<(), E> {
+        let wanted = wanted.min(self.stash.len());
+        while self.stashed.len() < wanted {
+            self.refill(source)?;
+            let have = self.stashed.len();
+            if have + self.piece.range.len() >= wanted {
+                break;
+            }
+            self.stash.copy_within(self.stashed.clone(), 0);
+            let bytes = Self::consume(&self.message, &mut self.piece, wanted);
+            self.stashed = 0..have + bytes.len();
+            // Together they are shorter than `wanted`, so they fit.
+            if let Some(room) = self.stash.get_mut(have..self.stashed.end) {
+                room.copy_from_slice(bytes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Consumes the stream's next bytes: at least one, and up to `most`.
+    pub fn next<E>(
+        &mut self,
+        most: usize,
+        source: &mut impl FnMut(Option<Incoming<D>>) -> Result<Incoming<D>, E>,
+    ) -> Result<&[u8], E> {
+        if !self.stashed.is_empty() {
+            let start = self.stashed.start;
+            self.stashed.start += most.min(self.stashed.len());
+            return Ok(self
+                .stash
+                .get(start..self.stashed.start)
+                .unwrap_or_default());
+        }
+        self.refill(source)?;
+        Ok(Self::consume(&self.message, &mut self.piece, most))
+    }
+
+    /// Fills `out` from the stream.
+    pub fn read_exact<E>(
+        &mut self,
+        mut out: &mut [u8],
+        source: &mut impl FnMut(Option<Incoming<D>>) -> Result<Incoming<D>, E>,
+    ) -> Result<(), E> {
+        while !out.is_empty() {
+            let bytes = self.next(out.len(), source)?;
+            let (filled, rest) = out.split_at_mut(bytes.len());
+            filled.copy_from_slice(bytes);
+            out = rest;
+        }
+        Ok(())
+    }
+
+    /// If the stream's next bytes fill a page of their buffer, offers that page to `take`, which
+    /// saves a copy. Returns whether it was taken, and so consumed.
+    pub fn take_page(&mut self, take: impl FnOnce(&mut D::Buffer, usize) -> bool) -> bool {
+        let whole = self.stashed.is_empty() && self.piece.range == (0..self.stash.len());
+        let message = self.message.as_mut().filter(|_| whole);
+        let taken = message.is_some_and(|message| take(&mut message.buffer, self.piece.page));
+        if taken {
+            self.piece.range = 0..0;
+        }
+        taken
+    }
+}

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Puts one stream's messages back in order, whichever lanes they came on.
+
+use crate::{
+    driver::Driver,
+    error::{
+        Errno,
+        Violation, //
+    },
+    stream::Stream,
+    wire::{
+        frame::{
+            Layout,
+            Piece, //
+        },
+        seq::Seq, //
+    }, //
+};
+use core::time::Duration;
+
+/// A message that has arrived, and what is left to read of it.
+///
+/// Its lane lacks a buffer, and the peer a credit, until it goes to
+/// [`Session::recycle`](crate::Session::recycle).
+#[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
+pub struct Incoming<D: Driver> {
+    pub(super) stream: Stream,
+    pub(super) buffer: D::Buffer,
+    pub(super) layout: Layout,
+    pub(super) len: usize,
+}
+
+impl<D: Driver> Incoming<D> {
+    /// Moves on to the next run of stream bytes.
+    pub fn next_piece(&mut self) -> Option<Piece> {
+        self.layout.next(|index| D::page(&self.buffer, index))
+    }
+
+    /// The bytes of one of its pieces.
+    pub fn bytes(&self, piece: &Piece) -> &[u8] {
+        let page = D::page(&self.buffer, piece.page);
+        page.and_then(|page| page.get(piece.range.clone()))
+            .unwrap_or_default()
+    }
+}
+
+#[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
+pub(super) struct ReorderBuffer<D: Driver> {
+    /// The messages that wait for their turn, each in the slot of its sequence number.
+    slots: D::Vec<Option<Incoming<D>>>,
+    /// The message whose turn it is.
+    next: Seq,
+    /// The length of all that wait. No message is empty.
+    bytes: usize,
+    /// The message that was missing at the last tick, and for how long it had been.
+    gap: Option<(Seq, Duration)>,
+}
+
+impl<D: Driver> ReorderBuffer<D> {
+    /// `window` is a power of two.
+    pub(super) fn new(driver: &D, window: usize, first: Seq) -> Result<Self, Errno> {
+        Ok(Self {
+            slots: driver.collect(window, || Ok(None))?,
+            next: first,
+            bytes: 0,
+            gap: None,
+        })
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Keeps a message until its turn, or gives it back if it has come before, on another lane.
+    pub(super) fn insert(
+        &mut self,
+        seq: Seq,
+        message: Incoming<D>,
+    ) -> Result<Option<Incoming<D>>, Violation> {
+        let window = self.slots.len();
+        match (seq.since(self.next), self.slots.get_mut(seq.slot(window))) {
+            (Some(ahead), _) if ahead >= window => Err(Violation::TooFarAhead),
+            (Some(_), Some(slot @ None)) => {
+                self.bytes += message.len;
+                *slot = Some(message);
+                Ok(None)
+            }
+            _ => Ok(Some(message)),
+        }
+    }
+
+    /// Whether [`Self::take`] would return a message.
+    pub(super) fn is_ready(&self) -> bool {
+        matches!(
+            self.slots.get(self.next.slot(self.slots.len())),
+            Some(Some(_))
+        )
+    }
+
+    /// Takes the message whose turn it is, if it has arrived.
+    pub(super) fn take(&mut self) -> Option<Incoming<D>> {
+        let slot = self.next.slot(self.slots.len());
+        let message = self.slots.get_mut(slot)?.take()?;
+        self.bytes -= message.len;
+        self.next = self.next.plus(1);
+        Some(message)
+    }
+
+    /// Whether later messages are waiting for a missing one.
+    pub(super) fn has_gap(&self) -> bool {
+        self.bytes > 0 && !self.is_ready()
+    }
+
+    /// Lets `span` pass, and tells for how long the same message has been missing.
+    pub(super) fn age_gap(&mut self, span: Duration) -> Duration {
+        let age = match self.gap {
+            _ if !self.has_gap() => None,
+            Some((seq, age)) if seq == self.next => Some(age.saturating_add(span)),
+            _ => Some(span),
+        };
+        self.gap = age.map(|age| (self.next, age));
+        age.unwrap_or_default()
+    }
+}

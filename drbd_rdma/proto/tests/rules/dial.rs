@@ -1,0 +1,339 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! When a path dials, gives up, yields and refuses.
+
+use crate::common::{
+    host::Host,
+    manager::{private_data, Dialler, Manager, News, Request, Script, Sent},
+    node::{default_config, greeting},
+};
+use proto::{
+    Config, DialEvent, End, Framing, Greeting, Input, Instant, Mtus,
+    PathError::{self, *},
+    Phase, Refusal, Session, Timeouts, Violation,
+};
+use std::time::Duration;
+
+const ATTEMPT: Duration = Duration::from_secs(2);
+
+/// One path of a session whose number is 5.
+struct Path {
+    session: Session<Host>,
+    dialler: Dialler,
+    script: Script,
+}
+
+impl Path {
+    fn new() -> Self {
+        let config = default_config();
+        let timeouts = Timeouts {
+            longest_pause: Duration::from_millis(2048),
+            ..config.timeouts
+        };
+        Self {
+            session: Session::new(Config { timeouts, ..config }, 5),
+            dialler: Dialler::new(timeouts),
+            script: Script {
+                now: Instant(Duration::from_secs(100)),
+                ..Script::default()
+            },
+        }
+    }
+
+    fn handle(&mut self, input: Input<Request>) -> Option<Sent> {
+        self.script.events.clear();
+        self.dialler
+            .handle(&mut Manager(&mut self.session, &mut self.script), input);
+        self.script.sent.take()
+    }
+
+    fn after(&mut self, span: Duration) -> &[DialEvent] {
+        self.script.now = self.script.now + span;
+        self.handle(Input::Timer);
+        &self.script.events
+    }
+
+    fn hear(&mut self, news: News) -> Option<Sent> {
+        self.script.news = news;
+        self.handle(Input::Progress)
+    }
+
+    /// Waits for the pause to end, and sends a request.
+    fn call(&mut self) {
+        self.script.now = self.script.now.max(self.dialler.deadline().unwrap());
+        self.handle(Input::Timer);
+        assert!(matches!(
+            self.hear(News::Routed),
+            Some(Sent::Request(_, Framing::Large(16)))
+        ));
+    }
+
+    fn calling() -> Self {
+        let mut path = Self::new();
+        path.call();
+        path
+    }
+
+    fn up(theirs: Option<Greeting>) -> Self {
+        let mut path = Self::calling();
+        path.hear(News::Established(private_data(theirs)));
+        assert!(matches!(path.script.events[..], [DialEvent::Up(joined)] if joined.first));
+        path
+    }
+
+    /// The reason in the reject, if the request is refused.
+    fn answer(&mut self, request: Request) -> Option<Refusal> {
+        match self.handle(Input::Request(request)).unwrap() {
+            Sent::Reject(greeting) => Some(greeting.refusal.unwrap()),
+            _ => None,
+        }
+    }
+
+    fn pause_after(&mut self, error: PathError, random: u8) -> u128 {
+        self.script.random = random;
+        self.handle(Input::Lost(error));
+        assert_eq!(self.script.events, [DialEvent::Down(error)]);
+        self.dialler
+            .deadline()
+            .unwrap()
+            .since(self.script.now)
+            .as_millis()
+    }
+
+    fn lane_is_closed(&self) -> bool {
+        self.session.lanes().any(|lane| lane.link.error.is_some())
+    }
+}
+
+#[test]
+fn a_new_path_dials_at_once_and_each_phase_has_its_own_time() {
+    let (mut path, moment) = (Path::new(), Duration::from_millis(1));
+    assert_eq!(path.after(Duration::ZERO), [DialEvent::Dialling]);
+    assert_eq!(
+        (path.hear(News::None), &path.script.limits[..]),
+        (None, &[ATTEMPT / 2; 2][..])
+    );
+    assert_eq!(path.after(ATTEMPT - moment), []);
+    assert_eq!(path.after(moment), [DialEvent::Down(NoAnswer)]);
+
+    assert_eq!(path.after(ATTEMPT), [DialEvent::Dialling]);
+    path.after(ATTEMPT - moment);
+    path.hear(News::Routed);
+    assert_eq!(path.after(ATTEMPT - moment), []);
+    path.answer(Request::new(1, None));
+    assert_eq!(path.after(ATTEMPT - moment), []);
+    assert_eq!(path.after(moment), [DialEvent::Down(Unanswered)]);
+}
+
+#[test]
+fn a_lane_has_no_deadline() {
+    let mut path = Path::up(None);
+    assert_eq!(path.dialler.deadline(), None);
+    assert_eq!(path.after(100 * ATTEMPT), []);
+}
+
+#[test]
+fn pauses_double_up_to_the_longest_and_start_over_after_a_lane() {
+    let mut path = Path::new();
+    let pauses = [0; 7].map(|random| path.pause_after(NoListener, random));
+    assert_eq!(pauses, [100, 200, 400, 800, 1600, 2048, 2048]);
+    path.call();
+    path.hear(News::Established(private_data(None)));
+    assert_eq!(path.pause_after(Silent, 0), 100);
+}
+
+#[test]
+fn pauses_are_short_while_connected_or_if_nothing_has_left_the_node() {
+    let local =
+        [NoAddress, NoDevice, DeviceRemoved, AddressChanged].map(|error| (Path::new(), error));
+    for (mut path, error) in local.into_iter().chain([(Path::up(None), NoListener)]) {
+        assert_eq!(
+            [0; 6].map(|random| path.pause_after(error, random))[3..],
+            [800, 1000, 1000]
+        );
+    }
+}
+
+#[test]
+fn jitter_takes_off_up_to_half_and_does_not_add_up() {
+    let mut path = Path::new();
+    (0..6).for_each(|_| _ = path.pause_after(NoListener, 255));
+    let pauses = [255, 128, 1, 0].map(|random| path.pause_after(NoListener, random));
+    assert_eq!(pauses, [1028, 1536, 2044, 2048]);
+}
+
+#[test]
+fn a_calling_path_yields_to_c_and_to_a_higher_session() {
+    for (theirs, refusal) in [
+        (None, None),
+        (Some(9), None),
+        (Some(4), Some(Refusal::Busy)),
+    ] {
+        let mut path = Path::calling();
+        assert_eq!(path.answer(Request::new(1, theirs.map(greeting))), refusal);
+        assert_eq!(
+            matches!(path.dialler.phase(), Phase::Calling(_)),
+            refusal.is_some()
+        );
+    }
+    assert_eq!(Path::new().answer(Request::new(1, Some(greeting(4)))), None);
+}
+
+#[test]
+fn an_accepted_request_sets_the_framing_and_the_terms() {
+    for (theirs, framing) in [
+        (None, Framing::Plain),
+        (Some(greeting(9)), Framing::Large(16)),
+    ] {
+        let mut path = Path::new();
+        let reply = path.handle(Input::Request(Request::new(1, theirs)));
+        assert_eq!(reply, Some(Sent::Reply(greeting(5), framing)));
+        path.hear(News::None);
+        path.hear(News::Established(Vec::new()));
+        let terms = path.session.terms().unwrap();
+        assert_eq!((terms.framing, terms.resolver), (framing, false));
+    }
+    assert!(Path::up(None).session.terms().unwrap().resolver);
+}
+
+#[test]
+fn each_bad_request_is_refused_for_its_own_reason() {
+    let good = || Request::new(1, Some(greeting(9)));
+    let mtus = |theirs| Request {
+        mtus: Mtus { theirs, ours: 1024 },
+        ..good()
+    };
+    let stale = Greeting {
+        peer_session: 4,
+        ..greeting(9)
+    };
+    for (request, refusal, error) in [
+        (
+            Request {
+                private_data: b"nonsense".into(),
+                ..good()
+            },
+            Refusal::Busy,
+            Violation::Greeting.into(),
+        ),
+        (
+            Request {
+                ended: true,
+                ..good()
+            },
+            Refusal::Busy,
+            Refusal::Busy.into(),
+        ),
+        (
+            mtus(Some(2048)),
+            Refusal::Mtu,
+            Mtu {
+                theirs: 2048,
+                ours: 1024,
+            },
+        ),
+        (
+            Request::new(1, Some(stale)),
+            Refusal::Stale,
+            Refusal::Stale.into(),
+        ),
+    ] {
+        let mut path = Path::new();
+        assert_eq!(path.answer(request), Some(refusal));
+        assert_eq!(path.script.events, [DialEvent::Refused(error)]);
+    }
+    for theirs in [None, Some(512), Some(1024)] {
+        assert_eq!(Path::new().answer(mtus(theirs)), None);
+    }
+}
+
+#[test]
+fn only_a_later_request_of_the_same_peer_supersedes_a_lane() {
+    let from = |session, serial| {
+        Some(Greeting {
+            serial,
+            ..greeting(session)
+        })
+    };
+    for (made, request, superseded) in [
+        (from(9, 2), from(9, 1), false),
+        (from(9, 2), from(9, 2), false),
+        (from(9, 2), from(9, 3), true),
+        (from(9, 2), from(8, 3), false),
+        (from(9, 2), None, false),
+        (None, None, true),
+    ] {
+        let mut path = Path::up(made);
+        assert!(path.answer(Request::new(1, request)).is_some());
+        assert_eq!(path.lane_is_closed(), superseded);
+    }
+}
+
+#[test]
+fn a_reject_is_explained_by_its_greeting_if_it_has_one() {
+    let reject = |refusal| {
+        private_data(Some(Greeting {
+            refusal,
+            ..greeting(9)
+        }))
+    };
+    for (error, private_data, explained) in [
+        (
+            Rejected,
+            reject(Some(Refusal::Stranger)),
+            Refusal::Stranger.into(),
+        ),
+        (NoListener, reject(None), Refusal::Busy.into()),
+        (Rejected, private_data(None), Rejected),
+        (DeviceRemoved, reject(Some(Refusal::Mtu)), DeviceRemoved),
+    ] {
+        let mut path = Path::calling();
+        path.hear(News::Failed(error, private_data));
+        assert_eq!(path.script.events, [DialEvent::Down(explained)]);
+    }
+}
+
+#[test]
+fn a_request_that_is_taken_back_is_no_error() {
+    for (error, explained) in [(Rejected, Refusal::Busy.into()), (Unanswered, Unanswered)] {
+        let mut path = Path::new();
+        path.answer(Request::new(1, None));
+        path.hear(News::Failed(error, Vec::new()));
+        assert_eq!(path.script.events, [DialEvent::Down(explained)]);
+    }
+}
+
+#[test]
+fn a_session_that_waits_for_a_lane_ends_when_the_peer_has_moved_on() {
+    let mut path = Path::up(Some(greeting(9)));
+    path.session.links_mut().for_each(|link| link.stop(Silent));
+    path.session.poll_links();
+    path.handle(Input::Lost(Silent));
+    path.call();
+    let reject = Greeting {
+        refusal: Some(Refusal::Stale),
+        ..greeting(8)
+    };
+    path.hear(News::Failed(Rejected, private_data(Some(reject))));
+    assert_eq!(path.session.outcome(), Some(End::ByPeer));
+}
+
+#[test]
+fn a_session_that_is_over_neither_dials_nor_answers() {
+    let mut path = Path::calling();
+    path.session.abort();
+    assert_eq!(path.handle(Input::Request(Request::new(1, None))), None);
+    assert_eq!(path.dialler.phase(), &Phase::Pausing);
+    assert_eq!(path.after(ATTEMPT), []);
+}
+
+#[test]
+fn a_path_that_is_stopped_lets_its_lane_go() {
+    let mut path = Path::up(None);
+    path.dialler
+        .stop(&mut Manager(&mut path.session, &mut path.script));
+    let tick = path.session.advance(path.script.now).unwrap();
+    assert!(!path.lane_is_closed());
+    path.session.advance(tick);
+    assert!(path.lane_is_closed());
+}

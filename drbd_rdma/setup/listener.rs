@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Listeners: one for each namespace, address and port, shared by all paths that start there.
+//!
+//! A listener lives while any path subscribes to it. Its id does not have to: it is rebuilt when the
+//! device goes or changes, and bound as soon as there is one.
+
+use crate::{
+    diagnostics::{
+        log::RateLimit,
+        messages::Notice, //
+    },
+    error,
+    mailbox::Mailbox,
+    path::Path, //
+};
+use core::{
+    fmt,
+    net::SocketAddr, //
+};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{
+        Arc,
+        Mutex, //
+    }, //
+};
+use proto::{
+    timeouts::REBIND,
+    Greeting,
+    PathError,
+    Refusal, //
+};
+use rdma::{
+    state::{
+        Listening,
+        Requested, //
+    },
+    Cm,
+    Id, //
+};
+use support::{
+    executor::{
+        Job,
+        Next,
+        Spawner,
+        Waker, //
+    },
+    gfp,
+    Name,
+    Net, //
+};
+
+/// How many requests may be waiting for an answer. DRBD has at most 31 peers.
+const BACKLOG: u16 = 64;
+
+/// A path that takes the requests from its peer's address.
+struct Subscriber {
+    path: Arc<Path>,
+    mailbox: Arc<Mailbox>,
+}
+
+impl Subscriber {
+    /// The port does not count: a request comes from whichever one was free.
+    fn expects(&self, mut source: SocketAddr) -> bool {
+        source.set_port(self.path.drbd.peer.port());
+        source == self.path.drbd.peer && !self.mailbox.is_stopped()
+    }
+}
+
+#[derive(Default)]
+struct Subscribers {
+    all: KVec<Subscriber>,
+    /// The device that a connector has last found the address on.
+    device: Option<Name>,
+}
+
+#[pin_data]
+struct Listener {
+    net: Net,
+    address: SocketAddr,
+    job: Waker,
+    #[pin]
+    subscribers: Mutex<Subscribers>,
+}
+
+/// All listeners of the module.
+#[pin_data]
+pub(crate) struct Listeners {
+    cm: Cm,
+    spawner: Spawner,
+    #[pin]
+    all: Mutex<KVec<Arc<Listener>>>,
+}
+
+impl Listeners {
+    pub(super) fn new(cm: Cm, spawner: Spawner) -> Result<Arc<Self>> {
+        let listeners = pin_init!(Self {
+            cm,
+            spawner,
+            all <- new_mutex!(KVec::new(), "drbd_rdma::listeners"),
+        });
+        Arc::pin_init(listeners, gfp()?)
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.all.lock().len()
+    }
+
+    /// Has the requests for `path` put into `mailbox`, by a new listener if there is none.
+    pub(super) fn subscribe(
+        self: &Arc<Self>,
+        net: &Net,
+        path: &Arc<Path>,
+        mailbox: &Arc<Mailbox>,
+    ) -> Result<Subscription, PathError> {
+        let address = path.drbd.local;
+        let mut all = self.all.lock();
+        let listener = match all.iter().find(|l| l.net == *net && l.address == address) {
+            Some(listener) => listener.clone(),
+            None => self.start(net, address, &mut all).map_err(error::of_call)?,
+        };
+        let mut subscribers = listener.subscribers.lock();
+        if subscribers
+            .all
+            .iter()
+            .any(|other| other.expects(path.drbd.peer))
+        {
+            return Err(PathError::PeerClaimed);
+        }
+        let subscriber = Subscriber {
+            path: path.clone(),
+            mailbox: mailbox.clone(),
+        };
+        gfp()
+            .and_then(|flags| Ok(subscribers.all.push(subscriber, flags)?))
+            .map_err(error::of_call)?;
+        drop(subscribers);
+        listener.job.wake();
+        Ok(Subscription {
+            listener,
+            mailbox: mailbox.clone(),
+        })
+    }
+
+    fn start(
+        self: &Arc<Self>,
+        net: &Net,
+        address: SocketAddr,
+        all: &mut KVec<Arc<Listener>>,
+    ) -> Result<Arc<Listener>> {
+        all.reserve(1, gfp()?)?;
+        let reserved = self.spawner.reserve()?;
+        let job = reserved.waker();
+        let listener = pin_init!(Listener {
+            net: net.clone(),
+            address,
+            job,
+            subscribers <- new_mutex!(Subscribers::default(), "drbd_rdma::subscribers"),
+        });
+        let listener = Arc::pin_init(listener, gfp()?)?;
+        reserved.start(ListenerJob {
+            listener: listener.clone(),
+            listeners: self.clone(),
+            id: None,
+            stranger: None,
+            rate_limit: RateLimit::new(),
+        })?;
+        all.push_within_capacity(listener.clone())?;
+        Ok(listener)
+    }
+}
+
+/// A path's claim on its peer's requests. Dropping it takes a mutex.
+pub(super) struct Subscription {
+    listener: Arc<Listener>,
+    mailbox: Arc<Mailbox>,
+}
+
+impl Subscription {
+    /// Tells the listener which device has its address now. No event says when that moves.
+    pub(super) fn found_on(&self, device: Name) {
+        if self.listener.subscribers.lock().device.replace(device) != Some(device) {
+            self.listener.job.wake();
+        }
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut subscribers = self.listener.subscribers.lock();
+        (subscribers.all).retain(|subscriber| !Arc::ptr_eq(&subscriber.mailbox, &self.mailbox));
+        self.listener.job.wake();
+    }
+}
+
+/// Keeps a [`Listener`]'s id bound, and hands out its requests.
+struct ListenerJob {
+    listener: Arc<Listener>,
+    listeners: Arc<Listeners>,
+    /// The id and, unless the address is a wildcard, its device.
+    id: Option<(Id<Listening>, Option<Name>)>,
+    /// The last address that no path was waiting for.
+    stranger: Option<SocketAddr>,
+    rate_limit: RateLimit,
+}
+
+impl ListenerJob {
+    fn listen(&mut self, waker: &Waker) -> Result<(), PathError> {
+        let Listener { net, address, .. } = &*self.listener;
+        let id = (self.listeners.cm.bind(net, *address, waker)).map_err(error::of_bind)?;
+        let device = id.device().ok().map(|device| device.name);
+        self.listener.subscribers.lock().device = device;
+        self.id = Some((id.listen(BACKLOG).map_err(error::of_failure)?, device));
+        Ok(())
+    }
+
+    fn dispatch(&mut self, request: Id<Requested>) {
+        let Ok(mut source) = request.peer() else {
+            return;
+        };
+        let subscribers = &self.listener.subscribers.lock().all;
+        if let Some(subscriber) = subscribers
+            .iter()
+            .find(|subscriber| subscriber.expects(source))
+        {
+            return subscriber.mailbox.put_request(request);
+        }
+        // If every path is on its way out, this is no stranger, and a plain reject will do.
+        let Some(first) = subscribers
+            .iter()
+            .find(|subscriber| !subscriber.mailbox.is_stopped())
+        else {
+            return;
+        };
+        let refusal = Greeting {
+            refusal: Some(Refusal::Stranger),
+            ..Greeting::default()
+        };
+        request.reject(&refusal.encode());
+
+        source.set_port(0);
+        if self.stranger.replace(source) != Some(source) && self.rate_limit.allows() {
+            first.path.tag.say(Notice::Stranger {
+                source: source.ip(),
+                local: self.listener.address,
+                expected: &Peers(subscribers),
+            });
+        }
+    }
+
+    /// Leaves the list if there is still nobody to listen for, and tells whether it has.
+    fn leave_if_unwanted(&self) -> bool {
+        let mut all = self.listeners.all.lock();
+        let unwanted = self.listener.subscribers.lock().all.is_empty();
+        if unwanted {
+            all.retain(|listener| !Arc::ptr_eq(listener, &self.listener));
+        }
+        unwanted
+    }
+}
+
+impl Job for ListenerJob {
+    fn run(&mut self, waker: &Waker) -> Next {
+        if let Some((id, device)) = &self.id {
+            let subscribers = self.listener.subscribers.lock();
+            if subscribers.all.is_empty() || (device.is_some() && *device != subscribers.device) {
+                id.close();
+            }
+            drop(subscribers);
+            if let Some(request) = id.next_request() {
+                self.dispatch(request);
+                return Next::Again;
+            }
+            // The port is only free for the next id when this one is gone.
+            if !id.is_released() {
+                return Next::Woken;
+            }
+            self.id = None;
+        }
+        if self.leave_if_unwanted() {
+            return Next::Done;
+        }
+        match self.listen(waker) {
+            Ok(()) => Next::Again,
+            Err(error) => {
+                let subscribers = self.listener.subscribers.lock();
+                (subscribers.all.iter()).for_each(|subscriber| subscriber.path.report(error));
+                Next::After(REBIND)
+            }
+        }
+    }
+}
+
+/// Lists the addresses that some subscribers expect.
+struct Peers<'a>(&'a [Subscriber]);
+
+impl fmt::Display for Peers<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, subscriber)| {
+                let separator = if index == 0 { "" } else { " or " };
+                write!(f, "{separator}{}", subscriber.path.drbd.peer.ip())
+            })
+    }
+}

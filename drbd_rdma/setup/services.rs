@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! What all connections share: the work queues, the RDMA stack, the listeners and the parameters.
+
+use super::listener::Listeners;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    Cm,
+    Stack, //
+};
+use support::executor::{
+    Executor,
+    Spawner, //
+};
+
+/// The module's parameters.
+#[derive(Clone, Copy)]
+pub(crate) struct Parameters {
+    /// Whether large messages are offered.
+    pub(crate) extension: bool,
+    pub(crate) type_of_service: Option<u8>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Services {
+    pub(crate) cm: Cm,
+    /// Runs connectors and listeners, which may wait for the RDMA core.
+    pub(crate) setup: Spawner,
+    /// Runs pollers. I/O depends on them, so they must never queue behind those.
+    pub(crate) io: Spawner,
+    pub(crate) listeners: Arc<Listeners>,
+    pub(crate) parameters: Parameters,
+}
+
+/// What [`Services`] run on. Dropping it ends all their jobs, and then releases all RDMA resources.
+pub(crate) struct Runtime {
+    setup: Executor,
+    io: Executor,
+    stack: Stack,
+}
+
+impl Runtime {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self {
+            setup: Executor::new(c"drbd_rdma_setup")?,
+            io: Executor::new(c"drbd_rdma_io")?,
+            stack: Stack::new(c"drbd_rdma_reap")?,
+        })
+    }
+
+    pub(crate) fn services(&self, parameters: Parameters) -> Result<Services> {
+        Ok(Services {
+            cm: self.stack.cm(),
+            setup: self.setup.spawner(),
+            io: self.io.spawner(),
+            listeners: Listeners::new(self.stack.cm(), self.setup.spawner())?,
+            parameters,
+        })
+    }
+}

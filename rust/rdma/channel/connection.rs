@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Sending and receiving.
+//!
+//! Nothing here allocates but [`Id::map`]. An error while staging or posting closes the connection.
+
+use crate::{
+    channel::{
+        queues::Queues,
+        receive::Arrival, //
+    },
+    cm::{
+        id::state::{
+            sealed::Sealed,
+            Established,
+            Ready, //
+        },
+        shared::Resources, //
+    },
+    Buffer,
+    Id,
+    Message,
+    Received, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use support::{
+    compat::ENOTCONN,
+    Deque,
+    Page, //
+};
+
+/// An established connection: an id whose `struct ib_qp` is ready to send.
+///
+/// # Examples
+///
+/// One run of a job that answers each message with its length. A peer that has more unanswered
+/// than the send queue holds is disconnected.
+///
+/// ```
+/// use rdma::{Connection, Message, Received};
+/// use support::{executor::Next, Deque};
+///
+/// fn serve(connection: &Connection, arrivals: &mut Deque<Received>) -> Result<Next> {
+///     let polled = connection.poll(arrivals);
+///     if polled.finished {
+///         return Ok(Next::Done);
+///     }
+///     while let Some(Received { buffer, len, .. }) = arrivals.pop() {
+///         connection.receive_into(buffer)?;
+///         let answer = Message::Send {
+///             immediate: len.try_into()?,
+///             fragments: &[],
+///             bytes: &[],
+///         };
+///         connection.send(&answer, true)?;
+///     }
+///     // All buffers and answers share one doorbell.
+///     connection.post(false)?;
+///     Ok(if polled.more { Next::Again } else { Next::Woken })
+/// }
+/// ```
+pub type Connection = Id<Established>;
+
+/// The states in which an id can take receive buffers.
+pub trait HasQueues: Sealed {}
+impl<S> HasQueues for Ready<S> {}
+impl HasQueues for Established {}
+
+/// What [`Connection::poll`] has found.
+#[derive(Clone, Copy, Debug)]
+pub struct Polled {
+    /// How many more messages the peer's device has acknowledged. They complete in order.
+    pub sent: usize,
+    /// There may be more to collect. If not, the next completion wakes the owner.
+    pub more: bool,
+    /// The connection has ended and all is collected. The device has let go of every message,
+    /// and those not counted as sent may or may not have arrived.
+    pub finished: bool,
+}
+
+impl<S: HasQueues> Id<S> {
+    fn with_queues(&self, step: impl FnOnce(&mut Queues) -> Result) -> Result {
+        let result = (self.shared().gate.lock().queues.as_mut()).map_or(Err(ENOTCONN), step);
+        result.inspect_err(|&error| self.shared().fail(error.into()))
+    }
+
+    /// Makes a receive buffer of `pages`, for this connection only: `ib_dma_map_page`.
+    pub fn map(&self, pages: KVec<Page>) -> Result<Buffer> {
+        let map = |_, resources: &mut Resources| {
+            resources
+                .queues
+                .as_mut()
+                .ok_or(ENOTCONN)?
+                .receive
+                .map(pages)
+        };
+        Ok(Buffer {
+            pages: self.shared().enter(map)?,
+            owner: self.shared().clone(),
+        })
+    }
+
+    /// Whether `buffer` is one of this connection's. This does not sleep.
+    pub fn owns(&self, buffer: &Buffer) -> bool {
+        Arc::ptr_eq(self.shared(), &buffer.owner)
+    }
+
+    /// Hands in a buffer, for `ib_post_recv` at the latest with the next connect, accept or post.
+    pub fn receive_into(&self, buffer: Buffer) -> Result {
+        if !self.owns(&buffer) {
+            return Err(EINVAL);
+        }
+        self.with_queues(|queues| queues.push_receive(buffer.pages))
+    }
+
+    pub(crate) fn post_buffers(&self) -> Result {
+        self.with_queues(Queues::post_receives)
+    }
+}
+
+impl Connection {
+    /// Stages a message. It leaves at the latest with the next [`Self::post`].
+    ///
+    /// Unless it is to `signal`, its success is only reported with that of a later one that does.
+    pub fn send(&self, message: &Message<'_>, signal: bool) -> Result {
+        self.with_queues(|queues| queues.push_send(message, signal))
+    }
+
+    /// Posts the buffers and messages that are waiting: `ib_post_recv`, and then `ib_post_send`. The
+    /// last message can be made to signal.
+    pub fn post(&self, signal_last: bool) -> Result {
+        self.with_queues(|queues| queues.post(signal_last))
+    }
+
+    /// Collects a bounded batch of completions, and moves as many messages as fit to `received`.
+    ///
+    /// This is `ib_poll_cq` and, once the queue is empty, `ib_req_notify_cq`. What arrived before a
+    /// failure can still be collected after it.
+    pub fn poll(&self, received: &mut Deque<Received>) -> Polled {
+        let mut resources = self.shared().gate.lock();
+        let Resources {
+            queues,
+            completions,
+        } = &mut *resources;
+        let more = match queues.as_mut().map(|queues| queues.poll(completions)) {
+            Some(Ok(more)) => more,
+            Some(Err(failure)) => {
+                self.shared().fail(failure);
+                false
+            }
+            None => false,
+        };
+        while !received.is_full() {
+            let Some(Arrival {
+                pages,
+                len,
+                immediate,
+            }) = completions.filled.pop()
+            else {
+                break;
+            };
+            let owner = self.shared().clone();
+            let _ = received.push(Received {
+                buffer: Buffer { owner, pages },
+                len,
+                immediate,
+            });
+        }
+        Polled {
+            sent: core::mem::take(&mut completions.sent),
+            more: more || !completions.filled.is_empty(),
+            finished: completions.stopped && completions.filled.is_empty(),
+        }
+    }
+}

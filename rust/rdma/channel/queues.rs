@@ -1,0 +1,361 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! A connection's verbs objects, from their creation to their end.
+
+use crate::{
+    c,
+    channel::{
+        dma::Mapper,
+        receive::{
+            self,
+            Arrival,
+            Pages,
+            ReceiveQueue, //
+        },
+        send::SendQueue, //
+    },
+    cm::event,
+    counts::{
+        Counted,
+        QUEUE_PAIRS, //
+    },
+    Failure,
+    Message,
+    Status, //
+};
+use core::time::Duration;
+use kernel::{
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
+    prelude::*,
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    },
+    time::{
+        delay::fsleep,
+        Delta, //
+    }, //
+};
+use support::{
+    compat::ENOTCONN,
+    fault::{
+        self,
+        Site, //
+    },
+    gfp,
+    time,
+    Deque, //
+};
+
+/// The most requests that share a doorbell, and the most completions that are polled at once.
+pub(crate) const CHAIN: usize = 32;
+
+/// The longest inline message that we ask for.
+const INLINE: u32 = 192;
+
+/// The drivers that are known to send inline for the kernel. bnxt_re accepts, and loses the bytes.
+const INLINE_DRIVERS: [c::rdma_driver_id; 2] = [
+    c::rdma_driver_id_RDMA_DRIVER_MLX5,
+    c::rdma_driver_id_RDMA_DRIVER_RXE,
+];
+
+/// How long a device gets to flush its receives. Only a broken one needs more than a moment.
+const FLUSH_LIMIT: Duration = Duration::from_secs(2);
+
+/// The sizes of a connection's queues: a `struct ib_qp_cap`.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    /// The most sends that are not yet known to have completed.
+    pub sends: usize,
+    /// The most fragments in a send, plus one if it has bytes too.
+    pub send_segments: usize,
+    /// The most receive buffers.
+    pub receives: usize,
+    /// The most pages in one of them.
+    pub receive_segments: usize,
+}
+
+/// Completions that the owner has not yet collected. They survive the queues.
+#[derive(Default)]
+pub(crate) struct Completions {
+    pub(crate) sent: usize,
+    pub(crate) filled: Deque<Arrival>,
+    /// No more will come.
+    pub(crate) stopped: bool,
+}
+
+impl Completions {
+    pub(crate) fn reserve(&mut self, capacity: Capacity) -> Result {
+        self.filled = Deque::new(capacity.receives)?;
+        Ok(())
+    }
+}
+
+struct Pd(*mut c::ib_pd);
+
+impl Drop for Pd {
+    fn drop(&mut self) {
+        // SAFETY: We own the domain, and the queue pair that used it is gone.
+        unsafe { c::shim_ib_dealloc_pd(self.0) }
+    }
+}
+
+struct Cq(*mut c::ib_cq);
+
+impl Drop for Cq {
+    fn drop(&mut self) {
+        // SAFETY: We own the queue, and the queue pair that used it is gone.
+        unsafe { c::shim_ib_destroy_cq(self.0) }
+    }
+}
+
+/// The queue pair of this id.
+struct Qp(*mut c::rdma_cm_id);
+
+impl Qp {
+    fn raw(&self) -> *mut c::ib_qp {
+        // SAFETY: The id outlives its queues, and the field only changes when we are dropped.
+        unsafe { (*self.0).qp }
+    }
+}
+
+impl Drop for Qp {
+    fn drop(&mut self) {
+        // SAFETY: The id outlives its queues, and has a queue pair.
+        unsafe { c::rdma_destroy_qp(self.0) }
+    }
+}
+
+/// # Invariants
+///
+/// The id of `qp`, and with it the device, outlives this. The fields are declared in the order in
+/// which they must go: memory is only unmapped and freed when the device cannot touch it any more.
+pub(crate) struct Queues {
+    qp: Qp,
+    cq: Cq,
+    send: SendQueue,
+    pub(crate) receive: ReceiveQueue,
+    _pd: Pd,
+    /// Room for one call of `ib_poll_cq`.
+    batch: KVec<c::ib_wc>,
+    /// Staging or posting has failed, so the chains are in no state to be posted.
+    broken: bool,
+    _counted: Counted,
+}
+
+// SAFETY: Verbs objects and mappings are not tied to a task.
+unsafe impl Send for Queues {}
+
+impl Queues {
+    /// # Safety
+    ///
+    /// `id` must be valid, have a device and no queue pair, and outlive the result. So must the
+    /// `Shared` whose `context` this is.
+    pub(crate) unsafe fn new(
+        id: *mut c::rdma_cm_id,
+        context: *mut c_void,
+        capacity: Capacity,
+    ) -> Result<Self> {
+        static NEXT_VECTOR: Atomic<u32> = Atomic::new(0);
+
+        let count = |n: usize| {
+            u16::try_from(n)
+                .ok()
+                .filter(|&n| n > 0)
+                .map(u32::from)
+                .ok_or(EINVAL)
+        };
+        let cap = c::ib_qp_cap {
+            max_send_wr: count(capacity.sends)?,
+            max_recv_wr: count(capacity.receives)?,
+            max_send_sge: count(capacity.send_segments)?,
+            max_recv_sge: count(capacity.receive_segments)?,
+            ..Default::default()
+        };
+        // SAFETY: The id has a device, which it keeps, and whose number of vectors is constant.
+        let (device, vectors) = unsafe { ((*id).device, (*(*id).device).num_comp_vectors) };
+
+        fault::point(Site::Setup)?;
+        // SAFETY: The device is valid. Without flags, the domain gives no remote access to anything.
+        let pd = Pd(from_err_ptr(unsafe { c::shim_ib_alloc_pd(device, 0) })?);
+        // SAFETY: Mappings stay inside these queues, which the device outlives.
+        let mapper = unsafe { Mapper::new(pd.0) };
+        let mut send = SendQueue::new(mapper, capacity)?;
+        let receive = ReceiveQueue::new(mapper, capacity)?;
+        let batch = KVec::from_elem(c::ib_wc::default(), CHAIN, gfp()?)?;
+
+        // There is room for every request, since a failure completes the unsignalled ones too.
+        let attr = c::ib_cq_init_attr {
+            cqe: cap.max_send_wr + cap.max_recv_wr,
+            comp_vector: NEXT_VECTOR
+                .fetch_add(1, Relaxed)
+                .checked_rem(vectors as u32)
+                .unwrap_or(0),
+            flags: 0,
+        };
+        fault::point(Site::Setup)?;
+        // `ib_alloc_cq` would poll for us, but it reports through a callback for each request, and
+        // this crate runs none of its caller's code. Its budgets and moderation are the price.
+        // SAFETY: The device is valid, and the context is what the handler needs.
+        let cq = Cq(from_err_ptr(unsafe {
+            c::shim_ib_create_cq(device, Some(event::on_completion), None, context, &attr)
+        })?);
+
+        // Verbs has no way to ask how much a device can send inline, other than to try.
+        let create = |max_inline_data| {
+            let mut attr = c::ib_qp_init_attr {
+                event_handler: Some(event::on_qp_event),
+                qp_context: context,
+                send_cq: cq.0,
+                recv_cq: cq.0,
+                cap: c::ib_qp_cap {
+                    max_inline_data,
+                    ..cap
+                },
+                sq_sig_type: c::ib_sig_type_IB_SIGNAL_REQ_WR,
+                qp_type: c::ib_qp_type_IB_QPT_RC,
+                ..Default::default()
+            };
+            // SAFETY: The id has no queue pair, the other objects are of its device, and the
+            // context is what the handler needs.
+            to_result(unsafe { c::rdma_create_qp(id, pd.0, &mut attr) })
+                .map(|()| attr.cap.max_inline_data.min(max_inline_data) as usize)
+        };
+        fault::point(Site::Setup)?;
+        // SAFETY: The device is valid.
+        send.max_inline = match INLINE_DRIVERS.contains(&unsafe { c::shim_ib_driver_id(device) }) {
+            true => create(INLINE).or_else(|_| create(0)),
+            false => create(0),
+        }?;
+
+        Ok(Self {
+            qp: Qp(id),
+            cq,
+            send,
+            receive,
+            _pd: pd,
+            batch,
+            broken: false,
+            _counted: Counted::new(&QUEUE_PAIRS),
+        })
+    }
+
+    /// Runs a step that leaves the chains inconsistent if it fails.
+    fn unless_broken(&mut self, step: impl FnOnce(&mut Self) -> Result) -> Result {
+        let result = if self.broken {
+            Err(ENOTCONN)
+        } else {
+            step(self)
+        };
+        self.broken = result.is_err();
+        result
+    }
+
+    pub(crate) fn push_send(&mut self, message: &Message<'_>, signal: bool) -> Result {
+        if self.send.chain_is_full() {
+            self.post(false)?;
+        }
+        self.unless_broken(|this| this.send.push(message, signal))
+    }
+
+    pub(crate) fn push_receive(&mut self, pages: Pages) -> Result {
+        if self.receive.chain_is_full() {
+            self.post_receives()?;
+        }
+        self.unless_broken(|this| this.receive.push(pages))
+    }
+
+    pub(crate) fn post_receives(&mut self) -> Result {
+        // SAFETY: The queue pair is the queue's, and is dropped first.
+        self.unless_broken(|this| unsafe { this.receive.post(this.qp.raw()) })
+    }
+
+    /// Posts what is staged: receives first, since a send may tell the peer about them.
+    pub(crate) fn post(&mut self, signal_last: bool) -> Result {
+        self.post_receives()?;
+        // SAFETY: The queue pair is the queue's, and is dropped first.
+        self.unless_broken(|this| unsafe { this.send.post(this.qp.raw(), signal_last) })
+    }
+
+    /// Moves a batch of completions to `completions`, and tells how many there were and what failed.
+    fn poll_cq(&mut self, completions: &mut Completions) -> (usize, Option<Failure>) {
+        let room = self.batch.len() as c_int;
+        // SAFETY: The queue is valid, and there is room for that many entries.
+        let count = unsafe { c::shim_ib_poll_cq(self.cq.0, room, self.batch.as_mut_ptr()) };
+        let Ok(count) = usize::try_from(count) else {
+            return (0, Some(Failure::Call(EIO)));
+        };
+        let mut failure = None;
+        for wc in self.batch.iter().take(count) {
+            // SAFETY: Both variants of each union are plain numbers to us.
+            let (wr_id, immediate) = unsafe { (wc.__bindgen_anon_1.wr_id, wc.ex.imm_data) };
+            if wc.status != c::ib_wc_status_IB_WC_SUCCESS {
+                failure.get_or_insert(Failure::Completion(Status(wc.status)));
+                if wr_id == receive::WR_ID {
+                    self.receive.complete(0);
+                }
+            } else if wr_id != receive::WR_ID {
+                completions.sent += self.send.complete(wr_id);
+            } else if let Some(pages) = self.receive.complete(wc.byte_len as usize) {
+                let has_immediate = wc.wc_flags & c::ib_wc_flags_IB_WC_WITH_IMM as c_int != 0;
+                // There is room for every buffer.
+                let _ = completions.filled.push(Arrival {
+                    pages,
+                    len: wc.byte_len as usize,
+                    immediate: has_immediate.then_some(u32::from_be(immediate)),
+                });
+            }
+        }
+        (count, failure)
+    }
+
+    /// Collects a batch of completions, and tells whether there may be more. If not, the next one
+    /// wakes the id's owner.
+    pub(crate) fn poll(&mut self, completions: &mut Completions) -> Result<bool, Failure> {
+        match self.poll_cq(completions) {
+            (_, Some(failure)) => Err(failure),
+            (CHAIN, None) => Ok(true),
+            _ => {
+                let flags = c::ib_cq_notify_flags_IB_CQ_NEXT_COMP
+                    | c::ib_cq_notify_flags_IB_CQ_REPORT_MISSED_EVENTS;
+                // SAFETY: The queue is valid.
+                let missed = unsafe { c::shim_ib_req_notify_cq(self.cq.0, flags) };
+                to_result(missed)?;
+                Ok(missed > 0)
+            }
+        }
+    }
+
+    /// Disconnects, collects what the device had completed, and destroys everything.
+    ///
+    /// `ib_drain_qp` is of no use here: it waits without limit, and we need no completion to free
+    /// a buffer. The wait is only so that no message is lost whose arrival the peer has been told of.
+    pub(crate) fn stop(mut self, completions: &mut Completions) {
+        let mut attr = c::ib_qp_attr {
+            qp_state: c::ib_qp_state_IB_QPS_ERR,
+            ..Default::default()
+        };
+        // SAFETY: The id and its queue pair are valid, and both calls check their state.
+        unsafe {
+            c::rdma_disconnect(self.qp.0);
+            c::ib_modify_qp(
+                self.qp.raw(),
+                &mut attr,
+                c::ib_qp_attr_mask_IB_QP_STATE as c_int,
+            );
+        }
+        let deadline = time::now() + FLUSH_LIMIT;
+        loop {
+            if self.poll_cq(completions).0 > 0 {
+                continue;
+            }
+            if self.receive.is_drained() || time::now() > deadline {
+                break;
+            }
+            fsleep(Delta::from_millis(1));
+        }
+    }
+}

@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! The receive queue and its buffers.
+//!
+//! A buffer's pages are with the caller, as a [`Buffer`], or with the queue, from the moment it is
+//! handed in until its completion. Its mappings are always with the queue, and have their own page
+//! references. So the reaper can unmap a buffer that the caller holds, or has dropped or forgotten.
+
+use crate::{
+    c,
+    channel::{
+        dma::{
+            Mapper,
+            Mapping, //
+        },
+        queues::CHAIN, //
+    },
+    cm::shared::Shared,
+    counts::{
+        Counted,
+        BUFFERS, //
+    },
+    Capacity, //
+};
+use kernel::{
+    dma::DataDirection,
+    error::to_result,
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::Arc, //
+};
+use support::{
+    fault::{
+        self,
+        Site, //
+    },
+    gfp,
+    Deque,
+    Page, //
+};
+
+/// The work request id of every receive. Sends have even ones.
+pub(crate) const WR_ID: u64 = 1;
+
+/// # Invariants
+///
+/// For as long as the queue can be posted to, its entry `slot` holds the mappings of exactly these pages.
+pub(crate) struct Pages {
+    slot: usize,
+    pages: KVec<Page>,
+}
+
+/// The pages of a `struct ib_recv_wr`, which are mapped for one connection, and not posted.
+///
+/// It stays readable after the connection has ended. Dropping it does not sleep, and its memory is
+/// freed when the connection is released too.
+pub struct Buffer {
+    pub(crate) owner: Arc<Shared>,
+    pub(crate) pages: Pages,
+}
+
+impl Buffer {
+    /// The contents of one of the pages, which a message fills in order.
+    pub fn page(&self, index: usize) -> Option<&[u8]> {
+        self.pages.pages.get(index).map(Page::bytes)
+    }
+
+    /// Swaps one of the pages with `page`, which takes out its contents without copying them.
+    ///
+    /// If `page` cannot be mapped, nothing changes.
+    pub fn exchange(&mut self, index: usize, page: &mut Page) -> Result {
+        let ours = self.pages.pages.get_mut(index).ok_or(EINVAL)?;
+        if let Some(queues) = &mut self.owner.gate.lock().queues {
+            queues.receive.remap(self.pages.slot, index, page)?;
+        }
+        // INVARIANT: The entry has just been changed to match.
+        core::mem::swap(ours, page);
+        Ok(())
+    }
+}
+
+/// A message that has arrived: a successful `struct ib_wc` of the receive queue.
+pub struct Received {
+    /// The buffer that holds it.
+    pub buffer: Buffer,
+    /// Its length.
+    pub len: usize,
+    /// Its immediate data, in host byte order, if it has any.
+    pub immediate: Option<u32>,
+}
+
+/// A [`Received`] while the connection still holds it. Leaving out the owner avoids an `Arc` cycle.
+pub(crate) struct Arrival {
+    pub(crate) pages: Pages,
+    pub(crate) len: usize,
+    pub(crate) immediate: Option<u32>,
+}
+
+struct Entry {
+    mappings: KVec<Mapping>,
+    /// How many bytes the CPU has been given.
+    filled: usize,
+    _counted: Counted,
+}
+
+impl Entry {
+    /// The mappings that hold those bytes, and how many each does.
+    fn used(&self) -> impl Iterator<Item = (&Mapping, usize)> {
+        let sizes = (0..self.filled)
+            .step_by(PAGE_SIZE)
+            .map(|at| self.filled - at);
+        self.mappings.iter().zip(sizes)
+    }
+}
+
+/// # Invariants
+///
+/// - `queued` holds the pages of every posted or staged request, in order, and the last
+///   `chain.len()` of them are the staged ones. `segments` has their segments.
+/// - There are at most `capacity.receives` entries, so the device's queue cannot overflow.
+pub(crate) struct ReceiveQueue {
+    mapper: Mapper,
+    capacity: Capacity,
+    entries: KVVec<Entry>,
+    queued: Deque<Pages>,
+    chain: KVec<c::ib_recv_wr>,
+    segments: KVVec<c::ib_sge>,
+}
+
+impl ReceiveQueue {
+    pub(crate) fn new(mapper: Mapper, capacity: Capacity) -> Result<Self> {
+        Ok(Self {
+            mapper,
+            capacity,
+            entries: KVVec::with_capacity(capacity.receives, gfp()?)?,
+            queued: Deque::new(capacity.receives)?,
+            chain: KVec::with_capacity(CHAIN, gfp()?)?,
+            segments: KVVec::with_capacity(CHAIN * capacity.receive_segments, gfp()?)?,
+        })
+    }
+
+    pub(crate) fn chain_is_full(&self) -> bool {
+        self.chain.len() >= CHAIN
+    }
+
+    /// Whether the device has returned every buffer that it was given.
+    pub(crate) fn is_drained(&self) -> bool {
+        self.queued.len() == self.chain.len()
+    }
+
+    pub(crate) fn map(&mut self, pages: KVec<Page>) -> Result<Pages> {
+        let slot = self.entries.len();
+        if slot >= self.capacity.receives
+            || !(1..=self.capacity.receive_segments).contains(&pages.len())
+        {
+            return Err(EINVAL);
+        }
+        let mut mappings = KVec::with_capacity(pages.len(), gfp()?)?;
+        for page in &pages {
+            mappings.push_within_capacity(self.map_page(page)?)?;
+        }
+        self.entries.push_within_capacity(Entry {
+            mappings,
+            filled: 0,
+            _counted: Counted::new(&BUFFERS),
+        })?;
+        Ok(Pages { slot, pages })
+    }
+
+    fn map_page(&self, page: &Page) -> Result<Mapping> {
+        self.mapper
+            .map(page.share(0..PAGE_SIZE)?, DataDirection::FromDevice)
+    }
+
+    fn remap(&mut self, slot: usize, index: usize, page: &Page) -> Result {
+        let mapping = self.map_page(page)?;
+        let entry = self.entries.get_mut(slot).ok_or(EINVAL)?;
+        *entry.mappings.get_mut(index).ok_or(EINVAL)? = mapping;
+        Ok(())
+    }
+
+    /// Stages a buffer of this queue. After an error the queue must not be posted to again.
+    pub(crate) fn push(&mut self, pages: Pages) -> Result {
+        let entry = self.entries.get_mut(pages.slot).ok_or(EINVAL)?;
+        for (mapping, size) in entry.used() {
+            mapping.give_to_device(0, size);
+        }
+        entry.filled = 0;
+        for mapping in &entry.mappings {
+            self.segments
+                .push_within_capacity(mapping.segment(0, PAGE_SIZE))?;
+        }
+        let mut request = c::ib_recv_wr::default();
+        request.__bindgen_anon_1.wr_id = WR_ID;
+        request.num_sge = entry.mappings.len() as c_int;
+        self.chain.push_within_capacity(request)?;
+        self.queued.push(pages).map_err(|_| ENOSPC)
+    }
+
+    /// Posts what is staged, with one doorbell.
+    ///
+    /// # Safety
+    ///
+    /// `qp` must be the queue pair that this queue was made for, and be destroyed before it.
+    pub(crate) unsafe fn post(&mut self, qp: *mut c::ib_qp) -> Result {
+        if self.chain.is_empty() {
+            return Ok(());
+        }
+        let mut next = core::ptr::null_mut();
+        let mut segment = self.segments.as_mut_ptr_range().end;
+        for request in self.chain.iter_mut().rev() {
+            segment = segment.wrapping_sub(request.num_sge as usize);
+            (request.sg_list, request.next) = (segment, next);
+            next = request;
+        }
+        fault::point(Site::Post)?;
+        let mut bad = core::ptr::null();
+        // SAFETY: The requests and their segments are valid during the call. The pages that they
+        // name are in `queued`, where nobody can read them, until they complete or `qp` is gone.
+        let result = to_result(unsafe { c::shim_ib_post_recv(qp, next, &mut bad) });
+        // Part of a refused chain may be posted, so all of it has to count as such.
+        self.chain.clear();
+        self.segments.clear();
+        result
+    }
+
+    /// Takes back the oldest posted buffer, into which the device has written `len` bytes.
+    pub(crate) fn complete(&mut self, len: usize) -> Option<Pages> {
+        if self.is_drained() {
+            return None;
+        }
+        let pages = self.queued.pop()?;
+        let entry = self.entries.get_mut(pages.slot)?;
+        entry.filled = len;
+        for (mapping, size) in entry.used() {
+            mapping.give_to_cpu(size);
+        }
+        Some(pages)
+    }
+}

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! The send queue.
+//!
+//! A message is *staged* by `push`, *posted* with its neighbours by `post`, and *completed* when the
+//! device reports it or a later one. Until then the queue holds its pages and their mappings.
+
+use crate::{
+    c,
+    channel::{
+        dma::{
+            Mapper,
+            Mapping, //
+        },
+        queues::CHAIN, //
+    },
+    Capacity, //
+};
+use kernel::{
+    dma::DataDirection,
+    error::to_result,
+    page::PAGE_SIZE,
+    prelude::*, //
+};
+use support::{
+    collect,
+    fault::{
+        self,
+        Site, //
+    },
+    gfp,
+    Fragment,
+    Page, //
+};
+
+/// The most [`Message::bytes`].
+pub const MAX_BYTES: usize = 1024;
+
+/// Something to send: a `struct ib_send_wr`.
+pub enum Message<'a> {
+    /// `IB_WR_SEND_WITH_IMM`.
+    Send {
+        /// The immediate data, in host byte order.
+        immediate: u32,
+        /// The start of the body. It is not copied: the queue takes references to the pages.
+        fragments: &'a [&'a [Fragment]],
+        /// The rest of the body, which is copied. At most [`MAX_BYTES`] in all.
+        bytes: &'a [&'a [u8]],
+    },
+    /// An `IB_WR_RDMA_WRITE` of nothing, which needs neither a buffer nor a key at the peer. Its
+    /// completion shows that the peer's device is there, and has all that was sent before.
+    Probe,
+}
+
+/// # Invariants
+///
+/// - `completed <= posted <= staged <= completed + slots.len()`. Message `n` uses slot `n % slots.len()`
+///   and the bytes that go with it, and neither is touched between its staging and its completion.
+/// - `chain` has a request for each message from `posted` to `staged`, and `segments` has their
+///   segments, in the same order.
+pub(crate) struct SendQueue {
+    mapper: Mapper,
+    slots: KVVec<KVec<Mapping>>,
+    /// [`MAX_BYTES`] for each slot, mapped once and for all.
+    bytes: KVVec<(Mapping, Page)>,
+    chain: KVec<c::ib_rdma_wr>,
+    segments: KVVec<c::ib_sge>,
+    max_segments: usize,
+    pub(crate) max_inline: usize,
+    staged: u64,
+    posted: u64,
+    completed: u64,
+}
+
+impl SendQueue {
+    pub(crate) fn new(mapper: Mapper, capacity: Capacity) -> Result<Self> {
+        let slots = collect(capacity.sends, || {
+            Ok(KVec::with_capacity(capacity.send_segments, gfp()?)?)
+        })?;
+        let bytes = collect(capacity.sends.div_ceil(PAGE_SIZE / MAX_BYTES), || {
+            let page = Page::new()?;
+            let mapping = mapper.map(page.share(0..PAGE_SIZE)?, DataDirection::ToDevice)?;
+            Ok((mapping, page))
+        })?;
+        Ok(Self {
+            mapper,
+            slots,
+            bytes,
+            chain: KVec::with_capacity(CHAIN, gfp()?)?,
+            segments: KVVec::with_capacity(CHAIN * capacity.send_segments, gfp()?)?,
+            max_segments: capacity.send_segments,
+            max_inline: 0,
+            staged: 0,
+            posted: 0,
+            completed: 0,
+        })
+    }
+
+    fn slot(&self, message: u64) -> usize {
+        message.checked_rem(self.slots.len() as u64).unwrap_or(0) as usize
+    }
+
+    pub(crate) fn chain_is_full(&self) -> bool {
+        self.chain.len() >= CHAIN
+    }
+
+    /// Stages a message. After an error the queue must not be posted to again.
+    pub(crate) fn push(&mut self, message: &Message<'_>, signal: bool) -> Result {
+        if self.staged - self.completed >= self.slots.len() as u64 {
+            return Err(ENOSPC);
+        }
+        let mut request = c::ib_rdma_wr::default();
+        // Sends have even ids, to tell their completions from those of receives.
+        request.wr.__bindgen_anon_1.wr_id = self.staged << 1;
+        request.wr.opcode = c::ib_wr_opcode_IB_WR_RDMA_WRITE;
+        if signal {
+            request.wr.send_flags = c::ib_send_flags_IB_SEND_SIGNALED as c_int;
+        }
+        if let Message::Send {
+            immediate,
+            fragments,
+            bytes,
+        } = *message
+        {
+            request.wr.opcode = c::ib_wr_opcode_IB_WR_SEND_WITH_IMM;
+            request.wr.ex.imm_data = immediate.to_be();
+            let first = self.segments.len();
+            self.push_fragments(fragments)?;
+            if self.push_bytes(bytes, self.segments.len() == first)? {
+                request.wr.send_flags |= c::ib_send_flags_IB_SEND_INLINE as c_int;
+            }
+            let segments = self.segments.len() - first;
+            request.wr.num_sge = (segments <= self.max_segments)
+                .then_some(segments as c_int)
+                .ok_or(E2BIG)?;
+        }
+        self.chain.push_within_capacity(request)?;
+        self.staged += 1;
+        Ok(())
+    }
+
+    fn push_fragments(&mut self, fragments: &[&[Fragment]]) -> Result {
+        let slot = self.slot(self.staged);
+        let mappings = self.slots.get_mut(slot).ok_or(EINVAL)?;
+        for fragment in fragments.iter().copied().flatten() {
+            let mapping = self.mapper.map(fragment.clone(), DataDirection::ToDevice)?;
+            self.segments
+                .push_within_capacity(mapping.segment(0, mapping.size()))?;
+            mappings.push_within_capacity(mapping)?;
+        }
+        Ok(())
+    }
+
+    /// Copies `parts` to the slot, and tells whether they are to be sent inline.
+    fn push_bytes(&mut self, parts: &[&[u8]], may_inline: bool) -> Result<bool> {
+        let place = self.slot(self.staged) * MAX_BYTES;
+        let (mapping, page) = self.bytes.get_mut(place / PAGE_SIZE).ok_or(EINVAL)?;
+        let offset = place % PAGE_SIZE;
+        let room = page
+            .bytes_mut()
+            .get_mut(offset..offset + MAX_BYTES)
+            .ok_or(EINVAL)?;
+        let mut size = 0;
+        for part in parts {
+            room.get_mut(size..size + part.len())
+                .ok_or(E2BIG)?
+                .copy_from_slice(part);
+            size += part.len();
+        }
+        if size == 0 {
+            return Ok(false);
+        }
+        let inline = may_inline && size <= self.max_inline;
+        self.segments.push_within_capacity(match inline {
+            // The driver copies an inline message from its address in the kernel.
+            true => c::ib_sge {
+                addr: room.as_ptr() as u64,
+                ..mapping.segment(offset, size)
+            },
+            false => mapping.give_to_device(offset, size),
+        })?;
+        Ok(inline)
+    }
+
+    /// Posts what is staged, with one doorbell.
+    ///
+    /// # Safety
+    ///
+    /// `qp` must be the queue pair that this queue was made for, and be destroyed before it.
+    pub(crate) unsafe fn post(&mut self, qp: *mut c::ib_qp, signal_last: bool) -> Result {
+        let Some(last) = self.chain.last_mut() else {
+            return Ok(());
+        };
+        if signal_last {
+            last.wr.send_flags |= c::ib_send_flags_IB_SEND_SIGNALED as c_int;
+        }
+        let mut next = core::ptr::null_mut();
+        let mut segment = self.segments.as_mut_ptr_range().end;
+        for request in self.chain.iter_mut().rev() {
+            segment = segment.wrapping_sub(request.wr.num_sge as usize);
+            // irdma takes a first segment from any list that is not null, whatever the count.
+            if request.wr.num_sge > 0 {
+                request.wr.sg_list = segment;
+            }
+            request.wr.next = next;
+            next = core::ptr::from_mut(request).cast();
+        }
+        fault::point(Site::Post)?;
+        let mut bad = core::ptr::null();
+        // SAFETY: The requests and their segments are valid during the call. By the invariants,
+        // the memory that they name stays mapped until they have completed or `qp` is gone.
+        to_result(unsafe { c::shim_ib_post_send(qp, next, &mut bad) })?;
+        self.posted = self.staged;
+        self.chain.clear();
+        self.segments.clear();
+        Ok(())
+    }
+
+    /// Completes the message with this work request id and all before it, and counts them.
+    pub(crate) fn complete(&mut self, wr_id: u64) -> usize {
+        let first = self.completed;
+        // A chain that was refused half-way is not counted as posted, and so stays until the end.
+        while self.completed <= wr_id >> 1 && self.completed < self.posted {
+            let slot = self.slot(self.completed);
+            if let Some(mappings) = self.slots.get_mut(slot) {
+                mappings.clear();
+            }
+            self.completed += 1;
+        }
+        (self.completed - first) as usize
+    }
+}

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Connection management: the life of a `struct rdma_cm_id`.
+//!
+//! The guarantee rests on three files: `event` has the only callbacks, `shared` is all that they
+//! touch, and `reaper` is the only place where an id is destroyed.
+//!
+//! C header: [`include/rdma/rdma_cm.h`](srctree/include/rdma/rdma_cm.h)
+
+pub(crate) mod device;
+pub(crate) mod event;
+pub(crate) mod failure;
+pub(crate) mod id;
+mod listener;
+mod reaper;
+pub(crate) mod shared;
+pub(crate) mod stack;
+#[cfg(testing)]
+mod testing;

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! What there is to know about an id's device.
+
+use crate::{
+    c,
+    cm::id::state::{
+        Bound,
+        Requested,
+        Resolved, //
+    },
+    Id, //
+};
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
+use support::Name;
+
+/// A copy of what matters about a `struct ib_device` and one of its ports. It holds no reference.
+#[derive(Clone, Copy)]
+pub struct Device {
+    /// The device's name.
+    pub name: Name,
+    /// The number of the port.
+    pub port: u32,
+    /// Whether the port speaks iWARP, which has no sends with immediate data.
+    pub iwarp: bool,
+    /// The most requests in each of a connection's two queues.
+    pub max_requests: usize,
+    /// The most segments in a request.
+    pub max_segments: usize,
+    /// The largest packet payload of the id's route, if it has one.
+    pub path_mtu: Option<usize>,
+}
+
+impl Device {
+    /// # Safety
+    ///
+    /// `id` must be valid, and no resolution may be in progress on it.
+    unsafe fn of(id: *mut c::rdma_cm_id) -> Result<Self> {
+        // SAFETY: These fields only change during resolution and destruction.
+        let (device, port, path) = unsafe { ((*id).device, (*id).port_num, (*id).route.path_rec) };
+        if device.is_null() {
+            return Err(ENODEV);
+        }
+        // SAFETY: The id keeps its device, whose attributes are constant, and owns its path record.
+        // The name is copied, since a rename may change it.
+        unsafe {
+            let attrs = &(*device).attrs;
+            Ok(Self {
+                name: Name::new(&(&raw const (*device).name).read_volatile()),
+                port,
+                iwarp: c::shim_rdma_protocol_iwarp(device, port),
+                max_requests: attrs.max_qp_wr.min(attrs.max_cqe / 2) as usize,
+                max_segments: attrs.max_send_sge.min(attrs.max_recv_sge) as usize,
+                path_mtu: path.as_ref().and_then(|path| mtu_bytes(path.mtu.into())),
+            })
+        }
+    }
+}
+
+fn mtu_bytes(mtu: c::ib_mtu) -> Option<usize> {
+    // SAFETY: The function takes any value.
+    unsafe { c::shim_ib_mtu_enum_to_int(mtu) }.try_into().ok()
+}
+
+impl Id<Bound> {
+    /// The device that has the id's address. A wildcard address gives `ENODEV`.
+    pub fn device(&self) -> Result<Device> {
+        // SAFETY: The id is valid inside the gate, and resolution has not begun.
+        self.shared().enter(|id, _| unsafe { Device::of(id) })
+    }
+}
+
+impl<S: Resolved> Id<S> {
+    /// The device that the id uses.
+    pub fn device(&self) -> Result<Device> {
+        // SAFETY: The id is valid inside the gate, and in these states resolution is over.
+        self.shared().enter(|id, _| unsafe { Device::of(id) })
+    }
+}
+
+impl Id<Requested> {
+    /// The largest packet payload that the local port can take, whatever the requester intends:
+    /// the `active_mtu` of `ib_query_port`.
+    pub fn port_mtu(&self) -> Result<usize> {
+        self.call(|id| {
+            let mut attr = c::ib_port_attr::default();
+            // SAFETY: The id is valid inside the gate, and a request always has a device.
+            to_result(unsafe { c::ib_query_port((*id).device, (*id).port_num, &mut attr) })?;
+            mtu_bytes(attr.active_mtu).ok_or(EINVAL)
+        })
+    }
+}

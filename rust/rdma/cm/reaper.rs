@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! The one place where an id and all that hangs on it are destroyed.
+
+use crate::{
+    c,
+    cm::shared::{
+        Resources,
+        Shared, //
+    },
+    counts::{
+        Counted,
+        IDS, //
+    },
+    Failure, //
+};
+use kernel::sync::Arc;
+use support::executor::{
+    Job,
+    Next,
+    Waker, //
+};
+
+/// Waits for its id to fail or be closed, and then releases it.
+///
+/// It is made with the id, so closing needs no memory. It waits for calls inside the gate and for
+/// the RDMA core, but never for the id's owner, the peer or another reaper.
+pub(crate) struct Reaper {
+    shared: Arc<Shared>,
+    _counted: Counted,
+}
+
+impl Reaper {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        let _counted = Counted::new(&IDS);
+        Self { shared, _counted }
+    }
+
+    /// Releases an id that has failed.
+    fn reap(&self) {
+        let shared = &*self.shared;
+        // A sick device can take minutes over this, and the owner must not wait at the gate for it.
+        let Resources {
+            queues,
+            mut completions,
+        } = core::mem::take(&mut *shared.gate.lock());
+        if let Some(queues) = queues {
+            queues.stop(&mut completions);
+        }
+        completions.stopped = true;
+        let id = {
+            let mut resources = shared.gate.lock();
+            resources.completions = completions;
+            let mut inbox = shared.inbox.lock();
+            inbox.wake();
+            inbox.id.take()
+        };
+        // The id goes last, because it is what keeps the device from being removed.
+        if let Some(id) = id {
+            // An address request holds no reference to its id, and the core only cancels it if the
+            // id is still in the state that made it. A removal or a failure ends that state early.
+            // SAFETY: The id is valid, and no call can make a request any more. This waits for the
+            // request's callback, and so for a `handler_mutex`, which we do not hold: see below.
+            unsafe { c::rdma_addr_cancel(&raw mut (*id.0.as_ptr()).route.addr.dev_addr) };
+            // SAFETY: We have taken the id out of everyone's reach, and its queue pair is gone. A
+            // job of our own queue does not hold a `handler_mutex`, and neither does whoever drops
+            // the stack, since no caller's code ever runs under one.
+            unsafe { c::rdma_destroy_id(id.0.as_ptr()) };
+        }
+        shared.leave_backlog();
+
+        let mut inbox = shared.inbox.lock();
+        let unclaimed = core::mem::take(&mut inbox.requests);
+        inbox.released = true;
+        inbox.wake();
+        drop(inbox);
+        drop(unclaimed);
+    }
+}
+
+impl Job for Reaper {
+    fn run(&mut self, _: &Waker) -> Next {
+        if self.shared.status().is_ok() {
+            return Next::Woken;
+        }
+        self.reap();
+        Next::Done
+    }
+
+    fn cancel(&mut self) {
+        self.shared.fail(Failure::Closed);
+        self.reap();
+    }
+}

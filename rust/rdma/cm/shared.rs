@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! What an id's handle, its C callbacks and its reaper have in common.
+
+use crate::{
+    c,
+    channel::queues::{
+        Completions,
+        Queues, //
+    },
+    cm::{
+        id::state::Requested,
+        reaper::Reaper, //
+    },
+    Failure,
+    Id,
+    PrivateData, //
+};
+use core::ptr::NonNull;
+use kernel::{
+    new_mutex,
+    prelude::*,
+    static_lock_class,
+    sync::{
+        Arc,
+        Mutex, //
+    }, //
+};
+use support::{
+    compat::{
+        SpinLockIrq,
+        ENOTCONN,
+        ESHUTDOWN, //
+    },
+    executor::{
+        Spawner,
+        Waker, //
+    },
+    gfp,
+    Deque, //
+};
+
+/// A `struct rdma_cm_id`.
+#[derive(Clone, Copy)]
+pub(crate) struct RawId(pub(crate) NonNull<c::rdma_cm_id>);
+
+// SAFETY: An id is not tied to a task.
+unsafe impl Send for RawId {}
+
+/// The last step that the connection manager has reported. An id only moves forward.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Progress {
+    #[default]
+    None,
+    AddrResolved,
+    RouteResolved,
+    Established,
+}
+
+/// The sum of an id's events. Being a summary, it cannot overflow.
+///
+/// It holds no caller's type, and nothing in it sleeps when dropped.
+#[derive(Default)]
+pub(crate) struct Inbox {
+    pub(crate) id: Option<RawId>,
+    pub(crate) progress: Progress,
+    /// Once set, this never changes, and the reaper is on its way.
+    pub(crate) failure: Option<Failure>,
+    pub(crate) released: bool,
+    pub(crate) private_data: PrivateData,
+    pub(crate) waker: Option<Waker>,
+    /// A listener's requests that have not been claimed.
+    pub(crate) requests: Deque<Id<Requested>>,
+    /// How many more of a listener's requests may be neither accepted nor released.
+    pub(crate) backlog: usize,
+    /// The listener against whose backlog this id counts.
+    pub(crate) listener: Option<Arc<Shared>>,
+}
+
+impl Inbox {
+    pub(crate) fn wake(&self) {
+        if let Some(waker) = &self.waker {
+            waker.wake();
+        }
+    }
+}
+
+/// What lies behind the gate.
+#[derive(Default)]
+pub(crate) struct Resources {
+    pub(crate) queues: Option<Queues>,
+    pub(crate) completions: Completions,
+}
+
+/// # Invariants
+///
+/// - An id in the inbox is valid, and its context is this `Shared`. Only the reaper takes it out,
+///   with the gate held and after a failure is set. So it stays valid for whoever holds the gate.
+/// - The reaper holds a reference from before there is an id until `rdma_destroy_id` has returned.
+///   So the context is valid in every callback.
+/// - Only the reaper drops `queues`, and before the id. Whatever is left does not sleep on drop.
+#[pin_data]
+pub(crate) struct Shared {
+    #[pin]
+    pub(crate) gate: Mutex<Resources>,
+    #[pin]
+    pub(crate) inbox: SpinLockIrq<Inbox>,
+    pub(crate) spawner: Spawner,
+    reaper: Waker,
+}
+
+impl Shared {
+    /// Makes the state for an id to come, and starts its reaper.
+    pub(crate) fn new(spawner: &Spawner, waker: Option<Waker>) -> Result<Arc<Self>> {
+        let job = spawner.reserve()?;
+        let reaper = job.waker();
+        let inbox = Inbox {
+            waker,
+            ..Inbox::default()
+        };
+        let init = pin_init!(Self {
+            gate <- new_mutex!(Resources::default(), "rdma::gate"),
+            inbox <- SpinLockIrq::new(inbox, c"rdma::inbox", static_lock_class!()),
+            spawner: spawner.clone(),
+            reaper,
+        });
+        let shared = Arc::pin_init(init, gfp()?)?;
+        job.start(Reaper::new(shared.clone()))?;
+        Ok(shared)
+    }
+
+    /// The context pointer for C objects, all of which the reaper destroys.
+    pub(crate) fn context(self: &Arc<Self>) -> *mut c_void {
+        Arc::as_ptr(self).cast_mut().cast()
+    }
+
+    /// Takes charge of the id that `create` makes with the context that it is given.
+    pub(crate) fn adopt(
+        self: &Arc<Self>,
+        create: impl FnOnce(*mut c_void) -> Result<*mut c::rdma_cm_id>,
+    ) -> Result {
+        // If there is no failure yet, the reaper has still to pass the gate, and will find the id.
+        let _gate = self.gate.lock();
+        self.status().map_err(|_| ESHUTDOWN)?;
+        let id = NonNull::new(create(self.context())?).ok_or(EINVAL)?;
+        self.inbox.lock().id = Some(RawId(id));
+        Ok(())
+    }
+
+    pub(crate) fn status(&self) -> Result<(), Failure> {
+        self.inbox.lock().failure.map_or(Ok(()), Err)
+    }
+
+    /// Runs `f` inside the gate, unless the id has failed. The pointer is valid until it returns.
+    pub(crate) fn enter<T>(
+        &self,
+        f: impl FnOnce(*mut c::rdma_cm_id, &mut Resources) -> Result<T>,
+    ) -> Result<T> {
+        let mut resources = self.gate.lock();
+        let id = {
+            let inbox = self.inbox.lock();
+            inbox.id.filter(|_| inbox.failure.is_none())
+        };
+        support::no_io(|| f(id.ok_or(ENOTCONN)?.0.as_ptr(), &mut resources))
+    }
+
+    /// Ends the id, unless it has already ended. This can be called in any context.
+    pub(crate) fn fail(&self, failure: Failure) {
+        let mut inbox = self.inbox.lock();
+        if inbox.failure.is_none() {
+            inbox.failure = Some(failure);
+            inbox.wake();
+            self.reaper.wake();
+        }
+    }
+
+    /// Makes room in the backlog of the listener that this id came from.
+    pub(crate) fn leave_backlog(&self) {
+        let listener = self.inbox.lock().listener.take();
+        if let Some(listener) = listener {
+            listener.inbox.lock().backlog += 1;
+        }
+    }
+}
