@@ -123,6 +123,13 @@ def interfaces(node):
     }
 
 
+def install(node, build):
+    """The release's own tool cannot tell two builds apart, so a downgrade uses the new one too."""
+    node.run(f"make -C {in_guest(build.source)} install OUT={in_guest(build.folder)}")
+    assert "not the installed build" in node.run("/src/drbd-rdma status")
+    assert "PROBLEM another build" in node.attempt("/src/drbd-rdma doctor")[1]
+
+
 @pytest.mark.stock
 @pytest.mark.reboot
 def test_a_rolling_upgrade_and_downgrade_under_writes_keep_data_and_interfaces(old, lab):
@@ -135,12 +142,9 @@ def test_a_rolling_upgrade_and_downgrade_under_writes_keep_data_and_interfaces(o
     before = interfaces(a)
 
     def roll(build, version):
+        each(cluster.nodes, lambda node: install(node, build))
         stop = cluster.start_writing("--rw=randwrite --bsrange=512-128k --iodepth=4 --rate=1m")
         for node in (b, a):
-            node.run(f"make -C {in_guest(build.source)} install OUT={in_guest(build.folder)}")
-            # The release's own tool cannot tell two builds apart, so a downgrade uses the new one.
-            assert "not the installed build" in node.run("/src/drbd-rdma status")
-            assert "PROBLEM another build" in node.attempt("/src/drbd-rdma doctor")[1]
             node.run("/src/drbd-rdma switch --yes rust", timeout=90)
             assert node.run(f"cat /sys/module/{NAME}/version") == f"rust-{version}"
             assert "unload" not in node.run("/src/drbd-rdma switch --dry-run rust")
