@@ -97,6 +97,15 @@ fn buffers(settings: &Settings) -> Buffers {
     }
 }
 
+fn timeouts(settings: &Settings) -> Timeouts {
+    Timeouts::new(DrbdTimeouts {
+        timeout: settings.timeout,
+        ping_interval: settings.ping_interval,
+        ping_timeout: settings.ping_timeout,
+        connect_interval: settings.connect_interval,
+    })
+}
+
 /// Starts a session with DRBD's settings, for devices that have these limits.
 pub(crate) fn start_session(
     services: &Services,
@@ -114,12 +123,7 @@ pub(crate) fn start_session(
             PAGE_SIZE,
             services.parameters.extension,
         ),
-        timeouts: Timeouts::new(DrbdTimeouts {
-            timeout: settings.timeout,
-            ping_interval: settings.ping_interval,
-            ping_timeout: settings.ping_timeout,
-            connect_interval: settings.connect_interval,
-        }),
+        timeouts: timeouts(settings),
         first,
     };
     poller::start(&services.io, settings, config, control)
@@ -182,6 +186,10 @@ impl drbd::Transport for Rdma {
         if stays && buffers(&old) != buffers(settings) {
             Tag::new(settings).say(Notice::NewBufferSizes);
         }
+        if stays && timeouts(&old).packet != timeouts(settings).packet {
+            Tag::new(settings).say(Notice::NewPacketTimeout);
+        }
+        session.with(|session| session.set_timeouts(timeouts(settings)));
         session.set_send_timeout(settings.timeout);
         Ok(())
     }

@@ -45,6 +45,7 @@ pub(crate) enum Notice<'a> {
     // About a connection.
     Tls,
     NewBufferSizes,
+    NewPacketTimeout,
     /// A buffer `option` is out of range. Both sizes are in bytes.
     BufferLimit {
         option: &'static str,
@@ -75,7 +76,10 @@ pub(crate) fn is_worth_reporting(error: PathError) -> bool {
 impl Notice<'_> {
     pub(crate) fn level(&self) -> Level {
         match self {
-            Self::NewBufferSizes | Self::BufferLimit { .. } | Self::Up { .. } => Level::Info,
+            Self::NewBufferSizes
+            | Self::NewPacketTimeout
+            | Self::BufferLimit { .. }
+            | Self::Up { .. } => Level::Info,
             Self::Stranger { .. } | Self::InDoubt => Level::Warning,
             Self::VendorStack
             | Self::BadTypeOfService
@@ -105,6 +109,9 @@ impl fmt::Display for Notice<'_> {
             Self::OtherDrbd => "built for another DRBD: rebuild against the one that is loaded",
             Self::Tls => "refusing 'tls yes': RDMA traffic would not be encrypted; use 'transport tcp' for that",
             Self::NewBufferSizes => "the new buffer sizes apply from the next connect",
+            Self::NewPacketTimeout => {
+                "the new ping-timeout applies now, but a path waits for lost packets as before until it reconnects"
+            }
             Self::BufferLimit { option, asked, used } => {
                 let (end, used) = (if used < asked as usize { "most" } else { "least" }, used / 1024);
                 return write!(f, "using {used} KiB for {option} {asked}: that is the {end} for this peer and device");

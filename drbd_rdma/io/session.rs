@@ -42,6 +42,7 @@ use proto::{
     Instant,
     PerStream,
     Reader,
+    Sizes,
     Stream,
     Terms,
     Wakeups, //
@@ -67,8 +68,8 @@ struct Gauges {
 pub(crate) struct SharedSession {
     /// DRBD's settings when the session started.
     pub(crate) settings: Settings,
-    /// What the session has made of them.
-    pub(crate) config: Config,
+    /// The sizes that the session has made of them.
+    pub(crate) sizes: Sizes,
     pub(crate) poller: Waker,
     gauges: Gauges,
     pub(super) alarm: Alarm,
@@ -100,7 +101,7 @@ impl SharedSession {
         let session = Session::new(config, support::random());
         let this = pin_init!(Self {
             settings: *settings,
-            config,
+            sizes: config.sizes,
             poller,
             gauges: Gauges {
                 connected: Atomic::new(false),

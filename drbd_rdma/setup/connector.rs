@@ -47,7 +47,7 @@ pub(crate) fn start(
     let mailbox = Mailbox::new(job.waker())?;
     path.hand_to(Some(mailbox.clone()));
     let connector = Connector {
-        dialler: Dialler::new(shared.config.timeouts),
+        dialler: Dialler::default(),
         manager: Manager {
             services: services.clone(),
             net,

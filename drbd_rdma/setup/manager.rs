@@ -116,7 +116,7 @@ impl Manager {
     fn tune<S>(&self, id: &Id<S>) -> Result<(), PathError> {
         let tuning = Tuning {
             type_of_service: self.services.parameters.type_of_service,
-            ack_timeout: self.shared.config.timeouts.packet,
+            ack_timeout: self.shared.with(|session| session.config().timeouts.packet),
         };
         explain(id, id.tune(&tuning))
     }
@@ -152,7 +152,7 @@ impl Manager {
         framing: Framing,
     ) -> Result<Id<Ready<S>>, PathError> {
         self.check(explain(&id, id.device())?)?;
-        let sizes = &self.shared.config.sizes;
+        let sizes = &self.shared.sizes;
         let capacity = Capacity {
             sends: sizes.send_queue(),
             send_segments: sizes.send_segments(),
@@ -178,13 +178,13 @@ impl Manager {
 
     fn report_buffer_limits(&self, framing: Framing) {
         let SharedSession {
-            settings, config, ..
+            settings, sizes, ..
         } = &*self.shared;
         for (option, asked) in [
             ("sndbuf-size", settings.send_buffer),
             ("rcvbuf-size", settings.receive_buffer),
         ] {
-            if let Some(used) = config.sizes.limit(asked, framing) {
+            if let Some(used) = sizes.limit(asked, framing) {
                 Tag::new(settings).say(Notice::BufferLimit {
                     option,
                     asked,

@@ -39,6 +39,20 @@ def test_buffer_settings_change_while_connected(lab):
     assert cluster.connects(cluster.a) == 1
 
 
+@pytest.mark.stock
+def test_timeouts_change_while_connected(lab):
+    """The first settings leave a cut path alone for a minute, and the second for 3 seconds."""
+    cluster = lab.drbd()
+    cluster.up(links=2, net={"ping-timeout": 300, "timeout": 600})
+    for node in cluster.nodes:
+        cluster.adjust(node, {"ping-timeout": 15, "timeout": 60})
+    assert cluster.a.wait_for_message("the new ping-timeout applies now")
+    cluster.links[0].cut = True
+    cluster.wait_paths(1)
+    cluster.write()
+    assert cluster.connects(cluster.a) == 1
+
+
 def test_a_missing_peer_is_reported_once(lab):
     cluster = lab.drbd()
     cluster.configure()

@@ -7,7 +7,7 @@ pub mod timeouts;
 
 use crate::wire::seq::Seq;
 
-/// All that is fixed when a session starts.
+/// What a session works with. Only its timeouts can change once it has started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Config {
     /// How large its queues are.

@@ -73,7 +73,6 @@ pub enum Input<Request> {
 /// The state of one path within a session. Its types are those of a [`ConnectionManager`].
 #[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
 pub struct Dialler<Resolving, Connecting> {
-    timeouts: Timeouts,
     phase: Phase<Resolving, Connecting>,
     /// When the phase ends, unless it is [`Phase::Up`].
     deadline: Instant,
@@ -81,17 +80,18 @@ pub struct Dialler<Resolving, Connecting> {
     pause: Duration,
 }
 
-impl<R, C> Dialler<R, C> {
-    /// A path that dials at once.
-    pub fn new(timeouts: Timeouts) -> Self {
+/// A path that dials at once.
+impl<R, C> Default for Dialler<R, C> {
+    fn default() -> Self {
         Self {
-            timeouts,
             phase: Phase::Pausing,
             deadline: Instant::default(),
             pause: FIRST_PAUSE,
         }
     }
+}
 
+impl<R, C> Dialler<R, C> {
     /// Where the path stands.
     pub fn phase(&self) -> &Phase<R, C> {
         &self.phase
@@ -127,15 +127,15 @@ impl<R, C> Dialler<R, C> {
     }
 
     /// Starts the time for a phase of an attempt.
-    fn restart_clock(&mut self, cm: &impl ConnectionManager) {
-        self.deadline = cm.now() + self.timeouts.attempt;
+    fn restart_clock(&mut self, cm: &mut impl ConnectionManager) {
+        self.deadline = cm.now() + timeouts(cm).attempt;
     }
 
     /// However an attempt or a lane ends, it ends here.
     fn fail(&mut self, cm: &mut impl ConnectionManager, error: PathError) {
         self.phase = Phase::Pausing;
         cm.note(DialEvent::Down(error));
-        let mut pause = self.pause.min(self.timeouts.longest_pause);
+        let mut pause = self.pause.min(timeouts(cm).longest_pause);
         if error.is_local() || cm.session(|session| session.is_connected()) {
             pause = pause.min(SHORT_PAUSE);
         }
@@ -156,7 +156,8 @@ impl<R, C> Dialler<R, C> {
             Phase::Pausing => {
                 self.restart_clock(cm);
                 cm.note(DialEvent::Dialling);
-                self.phase = Phase::Resolving(cm.resolve(self.timeouts.resolution())?);
+                let limit = timeouts(cm).resolution();
+                self.phase = Phase::Resolving(cm.resolve(limit)?);
                 Ok(())
             }
             Phase::Resolving(id) => Err(M::overdue(id)),
@@ -170,8 +171,9 @@ impl<R, C> Dialler<R, C> {
     where
         M: ConnectionManager<Resolving = R, Connecting = C>,
     {
+        let limit = timeouts(cm).resolution();
         self.phase = match core::mem::replace(&mut self.phase, Phase::Pausing) {
-            Phase::Resolving(id) => match cm.poll_resolution(id, self.timeouts.resolution())? {
+            Phase::Resolving(id) => match cm.poll_resolution(id, limit)? {
                 Resolution::Waiting(id) => Phase::Resolving(id),
                 Resolution::Routed(id) => {
                     // Who answers is not known yet, so the first buffers must do for any framing.
@@ -298,6 +300,11 @@ impl<R, C> Dialler<R, C> {
         };
         (newer && identity.agree(theirs, false).is_ok()).then_some(lane)
     }
+}
+
+/// The session's timeouts. They are read at each use, because DRBD's settings can change.
+fn timeouts(cm: &mut impl ConnectionManager) -> Timeouts {
+    cm.session(|session| session.config().timeouts)
 }
 
 /// The private data of a request or a reply.

@@ -28,6 +28,7 @@ mod transmit;
 use crate::{
     config::{
         timeouts::{
+            Timeouts,
             LINGER,
             TICK, //
         },
@@ -145,9 +146,15 @@ impl<D: Driver> Session<D> {
         }
     }
 
-    /// What it was started with.
+    /// What it works with.
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// Follows a change of DRBD's timeouts. Waits that are counted in ticks feel that at once, and
+    /// an attempt with its next phase. A queue pair keeps the [`Timeouts::packet`] that it was made with.
+    pub fn set_timeouts(&mut self, timeouts: Timeouts) {
+        self.config.timeouts = timeouts;
     }
 
     /// What the first lane has settled.

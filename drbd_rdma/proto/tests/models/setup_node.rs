@@ -78,7 +78,7 @@ impl Node {
         let transport = match ours {
             true => Transport::Ours(
                 Session::new(config(), session),
-                vec![Dialler::new(config().timeouts); paths],
+                vec![Dialler::default(); paths],
             ),
             false => Transport::C {
                 attempts: vec![None; paths],

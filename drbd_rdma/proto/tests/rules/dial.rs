@@ -32,7 +32,7 @@ impl Path {
         };
         Self {
             session: Session::new(Config { timeouts, ..config }, 5),
-            dialler: Dialler::new(timeouts),
+            dialler: Dialler::default(),
             script: Script {
                 now: Instant(Duration::from_secs(100)),
                 ..Script::default()
@@ -123,6 +123,20 @@ fn a_new_path_dials_at_once_and_each_phase_has_its_own_time() {
     path.answer(Request::new(1, None));
     assert_eq!(path.after(ATTEMPT - moment), []);
     assert_eq!(path.after(moment), [DialEvent::Down(Unanswered)]);
+}
+
+#[test]
+fn a_path_follows_new_timeouts() {
+    let mut path = Path::up(None);
+    path.session.set_timeouts(Timeouts {
+        attempt: 3 * ATTEMPT,
+        longest_pause: Duration::from_millis(30),
+        ..path.session.config().timeouts
+    });
+    assert_eq!(path.pause_after(Silent, 0), 30);
+    path.call();
+    assert_eq!(path.script.limits[2..], [3 * ATTEMPT / 2; 2]);
+    assert_eq!(path.dialler.deadline(), Some(path.script.now + 3 * ATTEMPT));
 }
 
 #[test]

@@ -62,6 +62,19 @@ fn a_stuck_lane_is_given_up_while_another_works() {
 }
 
 #[test]
+fn a_lane_that_is_already_stuck_is_judged_by_new_timeouts() {
+    let mut solo = open(OURS, 2);
+    solo.write(Data, 1);
+    tick(&mut solo, 2);
+    let session = &mut solo.node.session;
+    session.set_timeouts(Timeouts {
+        silence: 10 * TICK,
+        ..session.config().timeouts
+    });
+    assert_eq!(watch(&mut solo, &[1]), Some((9, 0, PathError::Silent)));
+}
+
+#[test]
 fn a_probe_finds_an_idle_lane_that_is_silent() {
     let found = watch(&mut open(OURS, 2), &[0]);
     assert_eq!(found, Some((2 * SILENCE + 1, 1, PathError::Silent)));
