@@ -220,11 +220,16 @@ impl ConnectionManager for Manager {
         self.shared.with(|session| f(session))
     }
 
+    fn listen(&mut self) -> Result<(), PathError> {
+        if self.subscription.is_none() {
+            let listeners = &self.services.listeners;
+            self.subscription = Some(listeners.subscribe(&self.net, &self.path, &self.mailbox)?);
+        }
+        Ok(())
+    }
+
     fn resolve(&mut self, limit: Duration) -> Result<Resolving, PathError> {
         let (services, net, path, mailbox) = (&self.services, &self.net, &self.path, &self.mailbox);
-        if self.subscription.is_none() {
-            self.subscription = Some(services.listeners.subscribe(net, path, mailbox)?);
-        }
         // The configured port is the listener's.
         let mut source = path.drbd.local;
         source.set_port(0);

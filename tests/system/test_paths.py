@@ -55,6 +55,39 @@ def test_the_only_path_is_cut_and_comes_back(lab):
     assert cluster.connects(cluster.a) == 2
 
 
+@pytest.mark.stock
+@pytest.mark.reboot
+def test_a_ninth_path_waits_for_a_free_place(lab):
+    cluster = lab.drbd()
+    a, b = cluster.nodes
+
+    def address(node, path):
+        return f"{node.ip()}{path}"
+
+    def attempts():
+        return [path["attempts"] for n in (a, b) for path in cluster.transport(n)[1]]
+
+    for node in (a, b):
+        node.run("\n".join(f"ip address add {address(node, n)}/24 dev eth0" for n in range(9)))
+    cluster.up(links=8, address=address)
+    cluster.path_links.append(8)
+    for node in (a, b):
+        cluster.adjust(node)
+        node.wait_for_message(f"{address(node, 8)}:7789 - .*: 8 other paths are up")
+    before = attempts()
+    # That is three of the longest pauses.
+    time.sleep(3)
+    assert attempts() == before
+
+    cluster.path_links.remove(0)
+    for node in (a, b):
+        cluster.adjust(node)
+    a.wait_for_message(f"{address(a, 8)}:7789 - .*: up on rxe0")
+    cluster.wait_paths(8)
+    cluster.write()
+    assert cluster.connects(a) == 1
+
+
 def test_streams_stay_in_order_over_a_slow_path_and_across_the_wrap(lab):
     cluster = lab.cluster(testing=True)
     for node in cluster.nodes:

@@ -154,6 +154,9 @@ impl<R, C> Dialler<R, C> {
             _ if cm.now() < self.deadline => Ok(()),
             Phase::Up(..) => Ok(()),
             Phase::Pausing => {
+                // A path that stands by listens too, or the peer would be taken for a stranger.
+                cm.listen()?;
+                cm.session(|session| session.check_room())?;
                 self.restart_clock(cm);
                 cm.note(DialEvent::Dialling);
                 let limit = timeouts(cm).resolution();
@@ -286,7 +289,9 @@ impl<R, C> Dialler<R, C> {
             (Phase::Calling(_), Some(theirs)) if identity.outranks(theirs) => {
                 Err(Refusal::Busy.into())
             }
-            _ => Ok((theirs, terms.framing)),
+            _ => cm
+                .session(|session| session.check_room())
+                .map(|()| (theirs, terms.framing)),
         }
     }
 

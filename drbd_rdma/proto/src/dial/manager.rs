@@ -104,6 +104,9 @@ pub trait ConnectionManager: Sized {
     /// Runs `f` on the session. I/O waits meanwhile, so `f` is brief.
     fn session<T>(&mut self, f: impl FnOnce(&mut Session<Self::Driver>) -> T) -> T;
 
+    /// Makes sure that the peer's requests are passed to the dialler.
+    fn listen(&mut self) -> Result<(), PathError>;
+
     /// Starts to look for the peer. The address and the route each have `limit`.
     fn resolve(&mut self, limit: Duration) -> Result<Self::Resolving, PathError>;
 

@@ -21,7 +21,8 @@ use crate::{
         sizes::{
             DeviceLimits,
             Plan,
-            Sizes, //
+            Sizes,
+            MAX_LANES, //
         },
         timeouts::{
             DRAIN,
@@ -137,6 +138,13 @@ impl<D: Driver> Session<D> {
             self.restart_unless_joined();
         }
         Err(Unfit { error, next_limits })
+    }
+
+    /// Checks that there is a place for another lane.
+    pub(crate) fn check_room(&self) -> Result<(), PathError> {
+        (self.lanes().count() < MAX_LANES)
+            .then_some(())
+            .ok_or(PathError::TooManyPaths)
     }
 
     /// Consents to a connection whose request or reply had this greeting. See [`Identity::agree`].

@@ -73,6 +73,7 @@ pub struct Script {
     /// The id that a request gets.
     pub id: Id,
     pub news: News,
+    pub listens: bool,
     pub sent: Option<Sent>,
     pub limits: Vec<Duration>,
     pub events: Vec<DialEvent>,
@@ -107,6 +108,11 @@ impl ConnectionManager for Manager<'_> {
 
     fn session<T>(&mut self, f: impl FnOnce(&mut Session<Host>) -> T) -> T {
         f(self.0)
+    }
+
+    fn listen(&mut self) -> Result<(), PathError> {
+        self.1.listens = true;
+        Ok(())
     }
 
     fn resolve(&mut self, limit: Duration) -> Result<(), PathError> {

@@ -5,12 +5,13 @@
 use crate::common::{
     host::Host,
     manager::{private_data, Dialler, Manager, News, Request, Script, Sent},
-    node::{default_config, greeting},
+    node::{default_config, greeting, Node},
+    queue_pair::Name,
 };
 use proto::{
     Config, DialEvent, End, Framing, Greeting, Input, Instant, Mtus,
     PathError::{self, *},
-    Phase, Refusal, Session, Timeouts, Violation,
+    Phase, Refusal, Session, Timeouts, Violation, MAX_LANES,
 };
 use std::time::Duration;
 
@@ -330,6 +331,24 @@ fn a_session_that_waits_for_a_lane_ends_when_the_peer_has_moved_on() {
     };
     path.hear(News::Failed(Rejected, private_data(Some(reject))));
     assert_eq!(path.session.outcome(), Some(End::ByPeer));
+}
+
+#[test]
+fn a_path_neither_dials_nor_accepts_until_there_is_a_place_for_its_lane() {
+    let mut node = Node::new(default_config(), None);
+    (1..=MAX_LANES).for_each(|path| _ = node.join(Name { path, serial: 0 }).unwrap());
+    let mut path = Path {
+        session: node.session,
+        ..Path::new()
+    };
+    assert_eq!(path.after(ATTEMPT), [DialEvent::Down(TooManyPaths)]);
+    assert!(path.script.listens && path.script.limits.is_empty());
+    assert_eq!(path.answer(Request::new(1, None)), Some(Refusal::Busy));
+
+    path.session.links_mut().next().unwrap().stop(Silent);
+    path.session.poll_links();
+    assert_eq!(path.after(ATTEMPT), [DialEvent::Dialling]);
+    assert_eq!(path.answer(Request::new(1, None)), None);
 }
 
 #[test]
