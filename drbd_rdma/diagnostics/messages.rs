@@ -155,6 +155,7 @@ impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = match self.0 {
             PathError::NoAddress => "no interface has the local address; waiting for it to appear",
+            PathError::NoScope => "a link-local address needs its interface; write it as [fe80::1%eth0]",
             PathError::NoDevice => "no RDMA device has the local address; waiting for one (see 'rdma link')",
             PathError::PortInUse => "another RDMA service has the local port; stop it or choose another port",
             PathError::PeerClaimed => {

@@ -16,7 +16,10 @@ use crate::{
 };
 use core::{
     fmt,
-    net::SocketAddr, //
+    net::{
+        IpAddr,
+        SocketAddr, //
+    }, //
 };
 use kernel::{
     new_mutex,
@@ -55,6 +58,11 @@ use support::{
 /// How many requests may be waiting for an answer. DRBD has at most 31 peers.
 const BACKLOG: u16 = 64;
 
+/// Whether `address` is link-local, and does not say on which link.
+fn lacks_scope(address: SocketAddr) -> bool {
+    matches!(address, SocketAddr::V6(v6) if v6.ip().is_unicast_link_local() && v6.scope_id() == 0)
+}
+
 /// A path that takes the requests from its peer's address.
 struct Subscriber {
     path: Arc<Path>,
@@ -62,10 +70,9 @@ struct Subscriber {
 }
 
 impl Subscriber {
-    /// The port does not count: a request comes from whichever one was free.
-    fn expects(&self, mut source: SocketAddr) -> bool {
-        source.set_port(self.path.drbd.peer.port());
-        source == self.path.drbd.peer && !self.mailbox.is_stopped()
+    /// A request comes from whichever port was free, and without a scope: that is the listener's.
+    fn expects(&self, source: IpAddr) -> bool {
+        source == self.path.drbd.peer.ip() && !self.mailbox.is_stopped()
     }
 }
 
@@ -116,6 +123,9 @@ impl Listeners {
         mailbox: &Arc<Mailbox>,
     ) -> Result<Subscription, PathError> {
         let address = path.drbd.local;
+        if lacks_scope(address) {
+            return Err(PathError::NoScope);
+        }
         let mut all = self.all.lock();
         let listener = match all.iter().find(|l| l.net == *net && l.address == address) {
             Some(listener) => listener.clone(),
@@ -125,7 +135,7 @@ impl Listeners {
         if subscribers
             .all
             .iter()
-            .any(|other| other.expects(path.drbd.peer))
+            .any(|other| other.expects(path.drbd.peer.ip()))
         {
             return Err(PathError::PeerClaimed);
         }
@@ -202,7 +212,7 @@ struct ListenerJob {
     /// The id and, unless the address is a wildcard, its device.
     id: Option<(Id<Listening>, Option<Name>)>,
     /// The last address that no path was waiting for.
-    stranger: Option<SocketAddr>,
+    stranger: Option<IpAddr>,
     rate_limit: RateLimit,
 }
 
@@ -217,7 +227,7 @@ impl ListenerJob {
     }
 
     fn dispatch(&mut self, request: Id<Requested>) {
-        let Ok(mut source) = request.peer() else {
+        let Ok(source) = request.peer().map(|peer| peer.ip()) else {
             return;
         };
         let subscribers = &self.listener.subscribers.lock().all;
@@ -240,10 +250,9 @@ impl ListenerJob {
         };
         request.reject(&refusal.encode());
 
-        source.set_port(0);
         if self.stranger.replace(source) != Some(source) && self.rate_limit.allows() {
             first.path.tag.say(Notice::Stranger {
-                source: source.ip(),
+                source,
                 local: self.listener.address,
                 expected: &Peers(subscribers),
             });

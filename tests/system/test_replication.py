@@ -84,6 +84,23 @@ def test_ipv6(lab):
     assert cluster.transport(cluster.a)[1][0]["peer"] == f"[2001:db8:1::2]:{PORT}"
 
 
+@pytest.mark.stock
+@pytest.mark.reboot
+def test_link_local_addresses_are_told_apart_by_their_interfaces_and_need_them(lab):
+    cluster = lab.drbd()
+    a = cluster.a
+    for node in cluster.nodes:
+        for link in (0, 1):
+            node.run(f"ip address add fe80::{node.index + 1}/64 dev eth{link} nodad")
+    cluster.up(links=2, address=lambda node, link: f"fe80::{node.index + 1}%eth{link}")
+    cluster.write()
+    assert [path["device"] for path in cluster.transport(a)[1]] == ["rxe0", "rxe1"]
+    assert [line for line in a.messages() if "refused" in line] == []
+
+    a.run("drbdsetup new-path r0 1 ipv6:[fe80::1]:7790 ipv6:[fe80::2]:7790")
+    assert a.wait_for_message("7790: a link-local address needs its interface")
+
+
 @pytest.mark.parametrize("third", ["rust", pytest.param("c", marks=pytest.mark.full)])
 def test_three_nodes_share_one_listener_each(lab, third):
     cluster = lab.drbd("rust", "rust", third)

@@ -50,6 +50,8 @@ pub enum PathError {
     // On this node.
     /// No interface has the local address.
     NoAddress,
+    /// The local address is link-local, and names no interface.
+    NoScope,
     /// No RDMA device has the local address.
     NoDevice,
     /// Another RDMA service has the local port.
