@@ -159,7 +159,7 @@ impl fmt::Display for Explanation {
             PathError::NoDevice => "no RDMA device has the local address; waiting for one (see 'rdma link')",
             PathError::PortInUse => "another RDMA service has the local port; stop it or choose another port",
             PathError::PeerClaimed => {
-                "another connection has the same local address, port and peer address; choose another port"
+                "another path has the same two addresses and one of these ports; give each its own port on both nodes"
             }
             PathError::Iwarp(name) => {
                 let name = Name::new(&name);

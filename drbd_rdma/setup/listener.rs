@@ -74,6 +74,16 @@ impl Subscriber {
     fn expects(&self, source: IpAddr) -> bool {
         source == self.path.drbd.peer.ip() && !self.mailbox.is_stopped()
     }
+
+    /// Whether our listener or the peer's would take the requests of `other` for this path's, and
+    /// so for a sign that its lane has been given up.
+    fn collides_with(&self, other: &drbd::Path) -> bool {
+        let (ours, mut local) = (&self.path.drbd, other.local);
+        let shares_a_port =
+            local.port() == ours.local.port() || other.peer.port() == ours.peer.port();
+        local.set_port(ours.local.port());
+        shares_a_port && local == ours.local && self.expects(other.peer.ip())
+    }
 }
 
 #[derive(Default)]
@@ -90,6 +100,13 @@ struct Listener {
     job: Waker,
     #[pin]
     subscribers: Mutex<Subscribers>,
+}
+
+impl Listener {
+    fn has_rival_of(&self, path: &drbd::Path) -> bool {
+        let subscribers = &self.subscribers.lock().all;
+        subscribers.iter().any(|other| other.collides_with(path))
+    }
 }
 
 /// All listeners of the module.
@@ -127,18 +144,17 @@ impl Listeners {
             return Err(PathError::NoScope);
         }
         let mut all = self.all.lock();
+        if all
+            .iter()
+            .any(|l| l.net == *net && l.has_rival_of(&path.drbd))
+        {
+            return Err(PathError::PeerClaimed);
+        }
         let listener = match all.iter().find(|l| l.net == *net && l.address == address) {
             Some(listener) => listener.clone(),
             None => self.start(net, address, &mut all).map_err(error::of_call)?,
         };
         let mut subscribers = listener.subscribers.lock();
-        if subscribers
-            .all
-            .iter()
-            .any(|other| other.expects(path.drbd.peer.ip()))
-        {
-            return Err(PathError::PeerClaimed);
-        }
         let subscriber = Subscriber {
             path: path.clone(),
             mailbox: mailbox.clone(),

@@ -88,6 +88,20 @@ def test_a_ninth_path_waits_for_a_free_place(lab):
     assert cluster.connects(a) == 1
 
 
+def test_a_path_that_shares_its_addresses_and_one_port_leaves_the_other_alone(lab):
+    cluster = lab.drbd()
+    a, b = cluster.nodes
+    cluster.up()
+    a.run(f"drbdsetup new-path r0 1 {a.ip()}:7789 {b.ip()}:7790")
+    b.run(f"drbdsetup new-path r0 0 {b.ip()}:7790 {a.ip()}:7789")
+    for node in (a, b):
+        assert ":7790" in node.wait_for_message("another path has the same two addresses")
+    cluster.write()
+    for node in (a, b):
+        first, second = cluster.transport(node)[1]
+        assert (first["state"], first["reconnects"], second["attempts"]) == ("up", "0", "0")
+
+
 def test_streams_stay_in_order_over_a_slow_path_and_across_the_wrap(lab):
     cluster = lab.cluster(testing=True)
     for node in cluster.nodes:

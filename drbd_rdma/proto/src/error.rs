@@ -56,7 +56,7 @@ pub enum PathError {
     NoDevice,
     /// Another RDMA service has the local port.
     PortInUse,
-    /// Another connection has the same local address, port and peer address.
+    /// Another path has the same two addresses, and the same port at either end.
     PeerClaimed,
     /// The device speaks iWARP, which has no immediate data.
     Iwarp(DeviceName),
