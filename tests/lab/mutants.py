@@ -16,6 +16,10 @@ from .steps import Step
 SCRATCH = LAB / "mutants"
 
 
+def _not_source(folder: str, _: list[str]) -> list[str]:
+    return [".git", "target", "build"] if Path(folder) == REPO else []
+
+
 @dataclass(frozen=True)
 class Mutant:
     """A patch, whose header names the case that must fail with it, and the guest for that."""
@@ -39,7 +43,7 @@ class Mutant:
         step = Step(f"mutant-{self.patch.stem}", f"building mutant {self.patch.stem}")
         shutil.rmtree(source, ignore_errors=True)
         # Files keep their times, so that only those that a patch touches need to be compiled again.
-        shutil.copytree(REPO, source, ignore=shutil.ignore_patterns(".git", "target", "build"))
+        shutil.copytree(REPO, source, ignore=_not_source)
         for mutant in MUTANTS:
             for name in re.findall(r"(?m)^\+\+\+ b/(\S+)", mutant.patch.read_text()):
                 (source / name).touch()
