@@ -239,7 +239,7 @@ class Rack:
         self.links = [Switch() for _ in SUBNETS]
         self._cpus = cpus
         self._root = root
-        self._wires = [wire() for _ in SUBNETS] if direct else []
+        self._direct = direct
         self._nodes: dict[int, Node] = {}
         logs.mkdir(parents=True, exist_ok=True)
         for old in logs.iterdir():
@@ -254,8 +254,14 @@ class Rack:
     def nodes(self, count: int) -> list[Node]:
         """The first `count` nodes. Those that are new, or have been killed, are booted."""
         dead = [i for i in range(count) if i not in self._nodes or not self._nodes[i].alive]
+        wires = [wire() for _ in SUBNETS] if dead and self._direct else []
+        if wires:
+            # A direct wire does not outlive either of its ends, so both nodes start afresh.
+            for node in self._nodes.values():
+                node.kill()
+            dead = [0, 1]
         for index in dead:
-            ends = [pair[index] for pair in self._wires] or [
+            ends = [pair[index] for pair in wires] or [
                 switch.plug(Node.mac(index, link)) for link, switch in enumerate(self.links)
             ]
             self._nodes[index] = Node(index, self.kernel, ends, self.logs, self._cpus, self._root)

@@ -28,3 +28,10 @@ def test_two_cpus_run_without_the_clock_watchdog_that_can_hang_their_boot(tmp_pa
         timers = set(re.findall(r"function=(\w+)", node.run(TRACE_TIMERS)))
     assert timers
     assert "clocksource_watchdog" not in timers
+
+
+def test_directly_wired_nodes_reach_each_other_after_one_was_killed(tmp_path):
+    with Rack(KERNELS["stock"], tmp_path, direct=True) as rack:
+        rack.nodes(2)[1].kill()
+        a, b = rack.nodes(2)
+        assert "1 received" in a.run(f"ping -c 1 {b.ip()}")
