@@ -16,6 +16,7 @@ mod sizes;
 mod solo;
 mod timeouts;
 mod transmit;
+mod wakeups;
 
 use proptest::test_runner::{Config, RngSeed};
 

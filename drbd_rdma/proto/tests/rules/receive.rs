@@ -41,6 +41,8 @@ fn messages_are_taken_once_and_in_order_across_the_wrap() {
     assert!(solo.node.readable);
     for ahead in 0..4 {
         assert_eq!(solo.node.read_message(Data), Some(vec![ahead; 2]));
+        let unread = solo.node.session.occupancy().unread;
+        assert_eq!(unread, 2 * usize::from(3 - ahead));
     }
     solo.arrive(1, Data, first.get(), &[0; 2]);
     assert_eq!(
