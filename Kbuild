@@ -61,7 +61,7 @@ ccflags-y += -Wno-missing-prototypes -Wno-missing-declarations
 export GENERATED := $(abspath $(obj))/bindings
 
 # Of the compiler's flags, bindgen needs the ones that decide what the headers declare.
-bindgen_flags = -Wp,-MMD,$(depfile) -w -fno-builtin --target=$(shell $(CC) -dumpmachine) \
+bindgen_flags = -Wp,-MMD,$(depfile) -w -fno-builtin --target=$(shell $(CC) $(CLANG_FLAGS) -dumpmachine) \
 	$(NOSTDINC_FLAGS) $(first_includes) $(LINUXINCLUDE) \
 	-include $(srctree)/include/linux/compiler_types.h -D__BINDGEN__ -DMODULE -DKBUILD_MODNAME='""' \
 	$(filter -D% -std=% -fms-% -fshort-wchar -funsigned-char,$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS))

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A QEMU guest with a shell. Deadlines are kept outside, where a stuck kernel cannot miss them."""
 
-import os
 import re
 import shlex
 import socket
@@ -28,21 +27,6 @@ def in_guest(path: Path) -> str:
     return f"/lab/{path.relative_to(LAB)}"
 
 
-def has_kvm() -> bool:
-    """/dev/kvm can be there and still hang a guest, unless the CPU can virtualise."""
-    flags = Path("/proc/cpuinfo").read_text()
-    return bool(re.search(r"\b(vmx|svm)\b", flags)) and os.access("/dev/kvm", os.R_OK | os.W_OK)
-
-
-def tsc_khz() -> int:
-    """The rate of the host's time stamp counter, which is also that of a guest's.
-
-    A guest that measures it on a busy host can be out by a factor of 50, and so is then its clock.
-    """
-    bogomips = re.findall(r"(?m)^bogomips\s*: (\S+)", Path("/proc/cpuinfo").read_text())[0]
-    return round(float(bogomips) * 500)
-
-
 class Guest:
     """Starts to boot when it is made. `nics` are MAC addresses, each with its end of a wire."""
 
@@ -62,17 +46,13 @@ class Guest:
         self._killed = False
         self._shell, theirs = socket.socketpair()
         boot = (
-            f"console=ttyS0 loglevel=5 acpi=noirq panic=-1 oops=panic net.ifnames=0 hostname={name}"
-            f" log_buf_len=4M kunit.autorun=0 mitigations=off"
-            f" tsc_early_khz={tsc_khz()} LAB_KERNEL={kernel.name} {kernel.boot_options}"
+            f"loglevel=5 panic=-1 oops=panic net.ifnames=0 hostname={name} log_buf_len=4M"
+            # Only the adapter profiles use the DMA API, so only they are bounced.
+            f" swiotlb=force kunit.autorun=0 mitigations=off LAB_KERNEL={kernel.name}"
+            f" {kernel.architecture.boot_options(cpus)} {kernel.boot_options}"
         )
-        if cpus > 1:
-            # The clock's watchdog waits for another CPU with interrupts off. Early in the boot,
-            # that CPU can be in stop_machine(), and the deadline is in jiffies, which have stopped.
-            boot += " tsc=nowatchdog"
         argv = [
-            *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"),
-            *(("-accel", "kvm", "-cpu", "host") if has_kvm() else ("-accel", "tcg")),
+            *(*kernel.architecture.emulator(), "-nodefaults", "-display", "none", "-no-reboot"),
             *("-m", "2048", "-smp", str(cpus), "-serial", f"file:{console}"),
             *("-kernel", str(kernel.image), "-initrd", str(kernel.initramfs), "-append", boot),
             *("-device", "virtio-serial", "-device", "virtserialport,chardev=shell"),

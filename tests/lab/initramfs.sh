@@ -1,11 +1,11 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# Usage: initramfs.sh KERNEL_HOME BOOT_MODULES GUEST_MODULES
+# Usage: initramfs.sh KERNEL_HOME BUSYBOX BOOT_MODULES GUEST_MODULES
 #
 # Makes a lab kernel's initramfs, and the small module folder that its guests see.
 set -eu
-home=$1
+home=$1 busybox=$2 boot=$3 guest=$4
 release=$(ls "$home/usr/lib/modules")
 depmod -b "$home/usr" "$release"
 
@@ -24,7 +24,7 @@ unpack() {
 modules=$home/guest/lib/modules/$release
 rm -rf "$home/guest"
 mkdir -p "$modules/kernel"
-for file in $(files "$2 $3"); do
+for file in $(files "$boot $guest"); do
 	unpack "$file" "$modules/kernel"
 done
 cp "$home/usr/lib/modules/$release"/modules.builtin* "$modules/"
@@ -33,11 +33,11 @@ depmod -b "$home/guest" "$release"
 
 tree=$(mktemp -d)
 mkdir "$tree/lower" "$tree/upper" "$tree/root"
-cp /usr/bin/busybox "$tree/"
+cp "$busybox" "$tree/"
 {
 	echo '#!/busybox sh'
 	echo 'set -e'
-	for file in $(files "$2"); do
+	for file in $(files "$boot"); do
 		unpack "$file" "$tree"
 		echo "/busybox insmod /$(basename "$file" .xz)"
 	done

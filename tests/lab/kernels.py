@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import LAB, REPO, LabError, root
+from .architectures import AMD64, ARM64, Architecture
 from .archive import BACKPORTS, Source
 from .steps import Command, Step, cached, digest
 
@@ -33,6 +34,7 @@ class Kernel:
     boot_options: str = ""
     # The Debian suite whose compilers build for it.
     suite: str = root.SUITE
+    architecture: Architecture = AMD64
 
     @property
     def home(self) -> Path:
@@ -58,7 +60,7 @@ class Kernel:
 
     @property
     def has_kunit(self) -> bool:
-        return bool(self.configs)
+        return "debug.config" in self.configs
 
     @property
     def rxe_has_namespaces(self) -> bool:
@@ -72,7 +74,7 @@ class Kernel:
 
     def prepare(self) -> str:
         """Makes sure that this kernel can boot and build modules, and returns its key."""
-        root.prepare(root.FOR_DEMO)
+        self.architecture.prepare()
         key = digest(self.source.fetch(), root.prepare(root.TO_BUILD, self.suite))
         if self.configs:
             title = f"building the {self.name} kernel (10 to 25 minutes on 2 cores)"
@@ -81,7 +83,7 @@ class Kernel:
             title = f"regenerating the {self.name} kernel's Rust metadata (about 2 minutes)"
             key = cached(self.name, title, key, self._unpack)
         init = (HERE / "initramfs.sh").read_text()
-        boot_key = digest(key, init, *BOOT_MODULES, *GUEST_MODULES)
+        boot_key = digest(key, init, self.architecture.name, *BOOT_MODULES, *GUEST_MODULES)
         cached(f"{self.name}-boot", f"packing the {self.name} initramfs", boot_key, self._pack)
         return key
 
@@ -91,7 +93,7 @@ class Kernel:
 
     def _compile(self, step: Step) -> None:
         make = ("make", "-C", str(self.source.tree), f"O={self.build}", *self.make_flags)
-        config = self.build / ".config"
+        config, image = self.build / ".config", self.build / self.architecture.image
         step.run(self.with_toolchain(*make, "tinyconfig"))
         with config.open("a") as file:
             print(*self._options(), sep="\n", file=file)
@@ -99,10 +101,10 @@ class Kernel:
         lost = {line for line in self._options() if "=" in line} - {*config.read_text().split("\n")}
         if lost:
             raise LabError(f"lab: the {self.name} kernel refused {', '.join(sorted(lost))}")
-        step.run(self.with_toolchain(*make, JOBS, "bzImage", "modules"))
+        step.run(self.with_toolchain(*make, JOBS, image.name, "modules"))
         shutil.rmtree(self.home / "usr", ignore_errors=True)
         step.run(self.with_toolchain(*make, f"INSTALL_MOD_PATH={self.home}/usr", "modules_install"))
-        shutil.copy(self.build / "arch/x86/boot/bzImage", self.image)
+        shutil.copy(image, self.image)
 
     def _unpack(self, step: Step) -> None:
         shutil.rmtree(self.home, ignore_errors=True)
@@ -115,12 +117,23 @@ class Kernel:
         shutil.copy(next(self.home.glob("usr/lib/modules/*/vmlinuz*")), self.image)
 
     def _pack(self, step: Step) -> None:
+        if not any(self.home.glob("usr/lib/modules/*/kernel/**/siw.ko*")):
+            self._add_siw(step)
         lists = (" ".join(BOOT_MODULES), " ".join(GUEST_MODULES))
-        step.run(root.inside("sh", HERE / "initramfs.sh", self.home, *lists))
+        busybox = self.architecture.root / "usr/bin/busybox"
+        step.run(root.inside("sh", HERE / "initramfs.sh", self.home, busybox, *lists))
+
+    def _add_siw(self, step: Step) -> None:
+        """Debian leaves out soft-iWARP, so it is built from the kernel's own source."""
+        folder = self.home / "siw"
+        shutil.copytree(self.source.tree / "drivers/infiniband/sw/siw", folder, dirs_exist_ok=True)
+        make = ("make", "-C", self.build, JOBS, f"M={folder}", "CONFIG_RDMA_SIW=m", "modules")
+        step.run(self.with_toolchain(*make))
+        shutil.copy(folder / "siw.ko", next(self.home.glob("usr/lib/modules/*/kernel")))
 
 
 NEWEST = Source("newest", BACKPORTS)
-DEBUG = ("debug.config",)
+DEBUG = ("guest.config", "debug.config")
 POISON = "slab_debug=FZP"
 
 KERNELS = {
@@ -138,5 +151,13 @@ KERNELS = {
             boot_options=POISON,
         ),
         Kernel("forky", Source("forky", "forky"), 1, suite="forky"),
+        Kernel(
+            "arm64",
+            NEWEST,
+            2,
+            ("guest.config", "arm64.config"),
+            ("ARCH=arm64", "LLVM=1"),
+            architecture=ARM64,
+        ),
     )
 }

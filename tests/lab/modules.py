@@ -76,7 +76,7 @@ class Build:
         host = f"STANDIN={self.api}" if self.standin else f"DRBD={LAB}/drbd/{self.kernel.name}"
         return [
             *("make", "-C", self.source, JOBS, f"KDIR={self.kernel.build}"),
-            *(f"OUT={self.folder}", host),
+            *(f"OUT={self.folder}", host, *self.kernel.make_flags),
             *(["TESTING=1"] if self.testing else []),
         ]
 

@@ -15,7 +15,6 @@ from .guest import MTU, Guest, in_guest
 from .kernels import Kernel
 from .modules import NAME, Build, find_drbd
 from .network import Switch, wire
-from .root import ROOT
 
 T = TypeVar("T")
 
@@ -232,13 +231,13 @@ class Rack:
     """
 
     def __init__(
-        self, kernel: Kernel, logs: Path, cpus: int = 1, direct: bool = False, root: Path = ROOT
+        self, kernel: Kernel, logs: Path, cpus: int = 1, direct: bool = False, root: Path | None = None
     ) -> None:
         self.kernel = kernel
         self.logs = logs
         self.links = [Switch() for _ in SUBNETS]
         self._cpus = cpus
-        self._root = root
+        self._root = root or kernel.architecture.root
         self._direct = direct
         self._nodes: dict[int, Node] = {}
         logs.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import subprocess
-from functools import partial
 from pathlib import Path
 
 from . import LAB, REPO, LabError
@@ -115,18 +114,18 @@ def _install_host_packages() -> None:
     step.run(["apt-get", "install", "--yes", "--no-install-recommends", *missing])
 
 
-def _bootstrap(suite: str, packages: list[str], step: Step) -> None:
-    root = folder(suite)
+def bootstrap(root: Path, suite: str, packages: list[str], step: Step, *options: str) -> None:
+    """Makes a root with these packages. `options` are mmdebstrap's."""
     shutil.rmtree(root, ignore_errors=True)
     root.mkdir()
     # Unpacking a tar stream makes every file the caller's own, so no step needs privileges.
-    bootstrap = 'mmdebstrap --format=tar "$@" | tar -x -C "$0" --no-same-owner --exclude="./dev/*"'
+    script = 'mmdebstrap --format=tar "$@" | tar -x -C "$0" --no-same-owner --exclude="./dev/*"'
     host_mirror = mirror(Path("/etc/apt"))
     step.run(
         [
-            *("bash", "-o", "pipefail", "-c", bootstrap, root),
+            *("bash", "-o", "pipefail", "-c", script, root),
             "--verbose",
-            "--variant=apt",
+            *options,
             *(f"--aptopt={option}" for option in _mirror_options()),
             f"--include={','.join(packages)}",
             f"--keyring={HOST_PACKAGES['debian-archive-keyring']}",
@@ -159,7 +158,12 @@ def prepare(packages: list[str] = EVERYTHING, suite: str = SUITE) -> str:
     present = last_key(name).split()
     if not set(packages) <= set(present):
         title = f"making a Debian {suite} root (1 to 4 minutes)"
-        cached(name, title, " ".join(packages), partial(_bootstrap, suite, packages))
+        cached(
+            name,
+            title,
+            " ".join(packages),
+            lambda step: bootstrap(folder(suite), suite, packages, step, "--variant=apt"),
+        )
     status = (folder(suite) / "var/lib/dpkg/status").read_text()
     compiler = r"(?ms)^Package: (?:rustc|gcc|libclang1-\d+)$.*?^Version: (\S+)"
     return digest(*re.findall(compiler, status))
