@@ -3,7 +3,7 @@
 # DRBD_SOURCE  the folder of DRBD 9 that holds drbd-headers/
 # STANDIN=1    build against the stand-in in tests/host/ instead, and build that too
 # STANDIN=22   the same, with the stand-in playing transport API 22 and not 23
-# TESTING=1    add the KUnit suites and the fault injection hooks
+# TESTING=1    add the KUnit suites, the fault injection hooks and the adapter profiles
 
 # Each of these is a crate, named after its file.
 support_bindings := bindings/support/support_bindings.o
@@ -48,7 +48,9 @@ CFLAGS_drbd_rdma/module.o := -DTRANSPORT_VERSION='"$(version)"' \
 CFLAGS_bindings/drbd/trace.o := -I$(src)/bindings/drbd
 
 ifdef TESTING
-drbd_transport_rdma-y += tests/kunit/glue.o
+drbd_transport_rdma-y += tests/kunit/glue.o tests/kunit/adapter.o
+LDFLAGS_drbd_transport_rdma.o := $(shell sed -n 's/^WRAP.[^,]*, \([a-z_]*\),.*/--wrap=\1/p' \
+	$(src)/tests/kunit/adapter.c)
 endif
 
 ifdef STANDIN

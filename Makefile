@@ -14,7 +14,9 @@ python := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests python3
 lab    := $(python) -m lab
 test_options = --kernel=$(KERNEL) --cpus=$(CPUS) $(if $(ONLY),--only='$(ONLY)') \
 	$(if $(filter 1,$(REQUIRE_DRBD)),--require-drbd) --parameters='$(PARAMETERS)' \
-	$(if $(TRANSPORT),--transport=$(TRANSPORT))
+	$(if $(TRANSPORT),--transport=$(TRANSPORT)) --adapter='$(ADAPTER)'
+# Only the debug kernel checks how a profile's DMA is used.
+soak_kernel = $(if $(filter file,$(origin KERNEL)),$(if $(ADAPTER),debug,stock),$(KERNEL))
 
 .PHONY: module install install-tool uninstall deb clean
 .PHONY: demo test test-full soak bench mutants mutants-proto fuzz lint format lab lab-modules shell help
@@ -49,15 +51,15 @@ clean: ## remove what has been built
 demo: ## replicate between two VMs, break the link, and watch the recovery
 	@$(lab) demo
 
-test: ## run a part of every suite (ONLY=, KERNEL=, CPUS=, REQUIRE_DRBD=1)
+test: ## run a part of every suite (ONLY=, KERNEL=, ADAPTER=, CPUS=, REQUIRE_DRBD=1)
 	@$(lab) test $(test_options)
 
 test-full: ## run every pairing, sweep and long form (the same, RESUME=1, BRIEF=1)
 	@$(lab) test $(test_options) --full $(if $(filter 1,$(RESUME)),--resume) \
 		$(if $(filter 1,$(BRIEF)),--brief)
 
-soak: ## run three nodes under seeded faults (MINUTES=, SEED=, KERNEL=, CPUS=, PARAMETERS=)
-	@$(lab) soak --kernel=$(if $(filter file,$(origin KERNEL)),stock,$(KERNEL)) --cpus=$(CPUS) \
+soak: ## run three nodes under seeded faults (MINUTES=, SEED=, KERNEL=, ADAPTER=, CPUS=, PARAMETERS=)
+	@$(lab) soak --kernel=$(soak_kernel) --cpus=$(CPUS) --adapter='$(ADAPTER)' \
 		--minutes=$(or $(MINUTES),60) --parameters='$(PARAMETERS)' $(if $(SEED),--seed=$(SEED))
 
 bench: ## compare with the C and TCP transports (ONLY=, ROUNDS=, PROFILE=1, HOSTS=, OVERWRITE=)
@@ -66,8 +68,8 @@ bench: ## compare with the C and TCP transports (ONLY=, ROUNDS=, PROFILE=1, HOST
 		$(if $(OVERWRITE),--overwrite='$(OVERWRITE)') $(if $(RUNTIME),--seconds=$(RUNTIME)) \
 		$(if $(filter 1,$(PROFILE)),--profile)
 
-mutants: ## put back each fault that the layer rules out, and see a test catch it
-	@$(lab) mutants
+mutants: ## put back each fault that the layer rules out, and see a test catch it (ONLY=)
+	@$(lab) mutants --only='$(ONLY)'
 
 mutants-proto: ## mutate the protocol crate, and list what its quick tests miss
 	@$(lab) mutants_proto

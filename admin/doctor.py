@@ -2,6 +2,7 @@
 """`drbd-rdma doctor`: checks the module and each configured path."""
 
 import json
+import mmap
 import re
 import shlex
 from collections.abc import Iterator
@@ -61,6 +62,11 @@ def check_modules() -> Iterator[Finding]:
         yield False, f"another build is loaded, {builds}; run 'drbd-rdma switch rust'"
 
 
+def check_page_size(size: int = mmap.PAGESIZE) -> Iterator[Finding]:
+    if size != 4096:
+        yield True, f"pages have {size >> 10} KiB; a peer with {TITLES['c']} must have the same"
+
+
 @dataclass(frozen=True)
 class ConfiguredPath:
     connection: str
@@ -87,22 +93,37 @@ def parse_commands(commands: str) -> tuple[list[ConfiguredPath], list[str]]:
     return paths, with_tls
 
 
-def _rdma_port(interface: str) -> tuple[str, str] | None:
-    """The name and state of the RDMA port that serves an interface, a VLAN or a bond."""
-    net = Path("/sys/class/net", interface)
-    ports = [
+@dataclass(frozen=True)
+class Port:
+    device: str
+    state: str
+    iwarp: bool
+
+
+def _infiniband_ports(interface: Path) -> Iterator[Path]:
+    """Those of an interface of IP over InfiniBand, or of the ones that a bond is made of."""
+    for device in interface.glob("device/infiniband/*"):
+        yield from device.glob(f"ports/{int((interface / 'dev_port').read_text()) + 1}")
+    for lower in sorted(interface.glob("lower_*")):
+        yield from _infiniband_ports(lower)
+
+
+def find_port(interface: str, classes: Path = Path("/sys/class")) -> Port | None:
+    """The RDMA port that serves an interface, a VLAN or a bond. Of several, an active one."""
+    by_gid = [
         port
-        for port in sorted(Path("/sys/class/infiniband").glob("*/ports/*"))
+        for port in sorted(classes.glob("infiniband/*/ports/*"))
         if any(_holds(entry, interface) for entry in port.glob("gid_attrs/ndevs/*"))
     ]
-    # IP over InfiniBand has no such entries.
-    for device in net.glob("device/infiniband/*"):
-        ports += device.glob(f"ports/{int((net / 'dev_port').read_text()) + 1}")
-    if not ports:
-        return None
-    device = ports[0].parents[1]
-    iwarp = "RNIC" in (device / "node_type").read_text()
-    return device.name, "iWARP" if iwarp else (ports[0] / "state").read_text().split()[-1]
+    ports = [
+        Port(
+            port.parents[1].name,
+            (port / "state").read_text().split()[-1],
+            "RNIC" in (port.parents[1] / "node_type").read_text(),
+        )
+        for port in by_gid or _infiniband_ports(classes / "net" / interface)
+    ]
+    return max(ports, key=lambda port: port.state == "ACTIVE", default=None)
 
 
 def _holds(entry: Path, interface: str) -> bool:
@@ -128,14 +149,14 @@ def check_addresses(local: Address, peer: Address) -> Finding:
     else:
         return False, f"no interface has {local}; add the address, or correct drbd.conf"
 
-    if not (port := _rdma_port(interface)):
+    if not (port := find_port(interface)):
         return False, (
             f"{interface} has no RDMA device; load its adapter's RDMA driver or, for soft-RoCE,"
             f" run 'rdma link add rxe_{interface} type rxe netdev {interface}'"
         )
-    device, state = port
-    if state == "iWARP":
-        return False, f"{device} is an iWARP device; use RoCE or InfiniBand"
+    device, state = port.device, port.state
+    if port.iwarp and modules.MASK.exists():
+        return False, f"{device} is an iWARP device, which {TITLES['c']} cannot use"
     if state != "ACTIVE":
         return False, f"the port of {device} is {state}; check the link of {interface}"
 
@@ -176,7 +197,7 @@ def check_paths() -> Iterator[Finding]:
 def examine() -> int:
     """Prints the findings, and returns the exit status."""
     problems = 0
-    for check in (check_modules, check_paths):
+    for check in (check_modules, check_page_size, check_paths):
         try:
             for fine, finding in check():
                 problems += not fine

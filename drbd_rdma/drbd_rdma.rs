@@ -98,10 +98,14 @@ struct Module {
     #[cfg(testing)]
     _hooks: testing::Hooks,
     _runtime: Runtime,
+    #[cfg(testing)]
+    _adapter: testing::Adapter,
 }
 
 impl kernel::Module for Module {
     fn init(module: &'static ThisModule) -> Result<Self> {
+        #[cfg(testing)]
+        let adapter = testing::Adapter::new()?;
         let runtime = Runtime::new().inspect_err(|&error| {
             if error == ENOEXEC {
                 log::say(Notice::VendorStack)
@@ -125,6 +129,8 @@ impl kernel::Module for Module {
             #[cfg(testing)]
             _hooks: hooks,
             _runtime: runtime,
+            #[cfg(testing)]
+            _adapter: adapter,
         })
     }
 }

@@ -46,6 +46,8 @@ pub(crate) fn of_failure(failure: Failure) -> PathError {
         Failure::DeviceRemoved => PathError::DeviceRemoved,
         Failure::AddressChanged => PathError::AddressChanged,
         Failure::Completion(status) => PathError::Completion(status.as_raw()),
+        // On iWARP the port is one of TCP's, and is only taken when the id listens.
+        Failure::Call(EADDRINUSE) => PathError::PortInUse,
         Failure::Connect(error) | Failure::Call(error) => of_call(error),
     }
 }

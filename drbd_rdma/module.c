@@ -14,4 +14,4 @@ MODULE_INFO(built_for_drbd, DRBD_VERSION);
 
 static bool extension = true;
 module_param(extension, bool, 0);
-MODULE_PARM_DESC(extension, "Use large messages with peers that offer them (default: yes)");
+MODULE_PARM_DESC(extension, "Use large messages and wire version 2 with peers that offer them (default: yes)");

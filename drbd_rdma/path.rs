@@ -34,8 +34,8 @@ use kernel::{
     }, //
 };
 use proto::{
-    DeviceLimits,
-    PathError, //
+    PathError,
+    Violation, //
 };
 use rdma::Device;
 use support::{
@@ -49,12 +49,12 @@ struct Record {
     up: bool,
     /// The device of the latest attempt.
     device: Option<Device>,
-    /// The limits of a device that was too small for a session.
-    limits: Option<DeviceLimits>,
     /// What last went wrong, and when.
     last_error: Option<(PathError, Duration)>,
     /// What has been logged since the path was last up.
     logged: LoggedErrors,
+    /// See [`Path::suspects_peer`].
+    suspect: bool,
 }
 
 /// The transport's side of a [`drbd::Path`].
@@ -107,7 +107,7 @@ impl Path {
     fn publish(&self, up: bool) {
         let mut record = self.record.lock();
         let was_up = core::mem::replace(&mut record.up, up);
-        if up {
+        if up && !record.suspect {
             record.logged = LoggedErrors::default();
         }
         drop(record);
@@ -125,13 +125,18 @@ impl Path {
         self.record.lock().device = Some(device);
     }
 
-    /// Notes the limits of a device that was too small, for the next session to respect.
-    pub(crate) fn set_limits(&self, limits: DeviceLimits) {
-        self.record.lock().limits = Some(limits);
+    /// Whether the peer has been found to run another transport, with which lanes come up only to
+    /// fail. Until it has been acquitted, they are not worth a line each.
+    pub(crate) fn suspects_peer(&self) -> bool {
+        self.record.lock().suspect
     }
 
-    pub(crate) fn limits(&self) -> DeviceLimits {
-        self.record.lock().limits.unwrap_or(DeviceLimits::NONE)
+    /// The peer has sent something that makes sense.
+    pub(crate) fn acquit_peer(&self) {
+        let mut record = self.record.lock();
+        if core::mem::take(&mut record.suspect) {
+            record.logged = LoggedErrors::default();
+        }
     }
 
     /// Logs a line, within the path's rate limit.
@@ -152,6 +157,7 @@ impl Path {
         }
         let mut record = self.record.lock();
         record.last_error = Some((error, time::now()));
+        record.suspect |= error == Violation::Rdma2.into();
         if !record.logged.contains(error) && self.rate_limit.allows() {
             record.logged.insert(error);
             drop(record);

@@ -54,7 +54,6 @@ use kernel::{
 use proto::{
     Buffers,
     Config,
-    DeviceLimits,
     DrbdTimeouts,
     PerStream,
     Seq,
@@ -106,23 +105,17 @@ fn timeouts(settings: &Settings) -> Timeouts {
     })
 }
 
-/// Starts a session with DRBD's settings, for devices that have these limits.
+/// Starts a session with DRBD's settings.
 pub(crate) fn start_session(
     services: &Services,
     settings: &Settings,
-    limits: DeviceLimits,
     control: Control,
 ) -> Result<Arc<SharedSession>> {
     let first = Seq::FIRST;
     #[cfg(testing)]
     let first = crate::testing::first_sequence_number(first);
     let config = Config {
-        sizes: Sizes::new(
-            buffers(settings),
-            limits,
-            PAGE_SIZE,
-            services.parameters.extension,
-        ),
+        sizes: Sizes::new(buffers(settings), PAGE_SIZE, services.parameters.extension),
         timeouts: timeouts(settings),
         first,
     };
@@ -228,12 +221,8 @@ impl drbd::Transport for Rdma {
         if paths.is_empty() {
             return Err(EDESTADDRREQ);
         }
-        let limits = paths
-            .iter()
-            .fold(DeviceLimits::NONE, |limits, path| limits.and(path.limits()));
         // Any other error would make DRBD give up for good, and memory may be back in a second.
-        let session =
-            start_session(&self.services, settings, limits, control).map_err(|_| EAGAIN)?;
+        let session = start_session(&self.services, settings, control).map_err(|_| EAGAIN)?;
         *self.session.lock() = Some(session.clone());
         paths
             .iter()
@@ -310,9 +299,7 @@ impl drbd::Transport for Rdma {
                 index,
                 path: path.snapshot(),
                 type_of_service: self.services.parameters.type_of_service,
-                credits: session
-                    .as_ref()
-                    .and_then(|session| session.credits_of(path)),
+                lane: session.as_ref().and_then(|session| session.lane_of(path)),
             };
             write!(out, "{section}")?;
         }

@@ -2,6 +2,8 @@
 
 /* What rust/rdma needs that is a macro or an inline function. */
 
+#include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
@@ -16,6 +18,55 @@ struct rdma_cm_id *shim_rdma_create_id(struct net *net, rdma_cm_event_handler ha
 bool shim_rdma_protocol_iwarp(const struct ib_device *device, u32 port)
 {
 	return rdma_protocol_iwarp(device, port);
+}
+
+bool shim_rdma_protocol_roce(const struct ib_device *device, u32 port)
+{
+	return rdma_protocol_roce(device, port);
+}
+
+/* The largest RoCE packets that fit the id's interface, which may be a VLAN on its device's. */
+enum ib_mtu shim_rdma_interface_mtu(const struct rdma_cm_id *id)
+{
+	const struct rdma_dev_addr *addr = &id->route.addr.dev_addr;
+	struct net_device *interface;
+
+	guard(rcu)();
+	interface = dev_get_by_index_rcu(addr->net, addr->bound_dev_if);
+	if (!interface || !rdma_protocol_roce(id->device, id->port_num))
+		return IB_MTU_4096;
+	return iboe_get_mtu(READ_ONCE(interface->mtu));
+}
+
+/* The id's own reference keeps its entry of the GID table from being used for another. */
+bool shim_rdma_gid_is_gone(const struct rdma_cm_id *id)
+{
+	const struct ib_gid_attr *ours = id->route.addr.dev_addr.sgid_attr, *entry;
+
+	if (!ours || !rdma_protocol_roce(ours->device, ours->port_num))
+		return false;
+	entry = rdma_get_gid_attr(ours->device, ours->port_num, ours->index);
+	if (IS_ERR(entry))
+		return true;
+	rdma_put_gid_attr(entry);
+	return false;
+}
+
+bool shim_rdma_port_is_down(const struct rdma_cm_id *id)
+{
+	enum ib_port_state state;
+
+	return !ib_get_cached_port_state(id->device, id->port_num, &state) && state < IB_PORT_ACTIVE;
+}
+
+int shim_ib_max_send_sge(const struct ib_device *device)
+{
+	return device->attrs.max_send_sge;
+}
+
+int shim_ib_max_recv_sge(const struct ib_device *device)
+{
+	return device->attrs.max_recv_sge;
 }
 
 enum rdma_driver_id shim_ib_driver_id(const struct ib_device *device)

@@ -33,6 +33,15 @@ u64 shim_get_jiffies_64(void)
 }
 
 const gfp_t SHIM_GFP_NOIO = GFP_NOIO;
+const gfp_t SHIM_GFP_AT_HAND = GFP_NOWAIT | __GFP_NOMEMALLOC;
+
+/* Whoever asks for several pages copes with a failure, which is likely beyond order 3. */
+struct page *shim_alloc_compound(gfp_t flags, unsigned int order)
+{
+	if (order)
+		flags |= __GFP_COMP | __GFP_NOWARN | __GFP_RETRY_MAYFAIL;
+	return order <= MAX_PAGE_ORDER ? alloc_pages(flags, order) : NULL;
+}
 
 unsigned int shim_memalloc_noio_save(void)
 {
@@ -95,6 +104,11 @@ struct net *shim_get_net_by_cookie(u64 cookie)
 	return NULL;
 }
 
+bool shim_net_is_active(struct net *net)
+{
+	return ns_ref_active_read(net) > 0;
+}
+
 struct net *shim_get_net(struct net *net)
 {
 	return get_net(net);
@@ -110,9 +124,21 @@ unsigned long shim_page_size(struct page *page)
 	return page_size(page);
 }
 
-struct bio_vec shim_bio_iter_iovec(struct bio *bio, struct bvec_iter iter)
+/* From the start of this page to the end of its folio. */
+size_t shim_folio_bytes_from(struct page *page)
 {
-	return bio_iter_iovec(bio, iter);
+	struct folio *folio = page_folio(page);
+
+	return folio_size(folio) - folio_page_idx(folio, page) * PAGE_SIZE;
+}
+
+/* As bio_iter_iovec(), but to the end of the vector, which may go on over many pages. */
+struct bio_vec shim_bio_iter_run(struct bio *bio, struct bvec_iter iter)
+{
+	struct bio_vec run = bio_iter_iovec(bio, iter);
+
+	run.bv_len = mp_bvec_iter_len(bio->bi_io_vec, iter);
+	return run;
 }
 
 void shim_bio_advance_iter_single(const struct bio *bio, struct bvec_iter *iter, unsigned int bytes)

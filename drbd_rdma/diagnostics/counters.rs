@@ -26,7 +26,7 @@ impl Counter {
     }
 }
 
-/// What a path has done since it was configured. Messages include grants, but not probes.
+/// What a path has done since it was configured. Messages include those without stream bytes.
 #[derive(Default)]
 pub(crate) struct Counters {
     /// How often this node has dialled.

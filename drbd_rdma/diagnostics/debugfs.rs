@@ -17,10 +17,11 @@ use core::{
 };
 use proto::{
     Framing,
+    LaneFigures,
     PathError,
     Peer,
-    PerStream,
-    Terms, //
+    Terms,
+    Wire, //
 };
 use rdma::{
     Device,
@@ -44,13 +45,15 @@ pub(crate) fn module(out: &mut dyn Write, extension: bool, listeners: usize) -> 
 pub(crate) fn connection(out: &mut dyn Write, terms: Option<Terms>) -> fmt::Result {
     writeln!(out, "implementation: rust")?;
     let Some(terms) = terms else { return Ok(()) };
-    let (peer, features) = match (terms.peer, terms.framing) {
-        (Peer::C, _) => ("c", "none"),
-        (_, Framing::Plain) => ("rust", "failover"),
-        (_, Framing::Large(_)) => ("rust", "failover,large-messages"),
+    let (peer, features, wire) = match (terms.peer, terms.wire) {
+        (Peer::C, _) => ("c", "none", 0),
+        (_, Wire::V1(Framing::Plain)) => ("rust", "failover", 1),
+        (_, Wire::V1(Framing::Large(_))) => ("rust", "failover,large-messages", 1),
+        (_, Wire::V2) => ("rust", "failover,large-messages", 2),
     };
     writeln!(out, "peer_implementation: {peer}")?;
     writeln!(out, "features: {features}")?;
+    writeln!(out, "wire_version: {wire}")?;
     writeln!(
         out,
         "resolver: {}",
@@ -77,13 +80,22 @@ pub(crate) struct PathSnapshot<'a> {
     pub(crate) last_error: Option<(PathError, Duration)>,
 }
 
+/// A path's lane, as it is at one moment.
+#[derive(Clone, Copy)]
+pub(crate) struct LaneSnapshot {
+    pub(crate) figures: LaneFigures,
+    pub(crate) device: Option<Device>,
+    /// What its packets carry, where that can differ from the parameter.
+    pub(crate) type_of_service: Option<u8>,
+}
+
 /// A path's part of its connection's file.
 pub(crate) struct PathSection<'a> {
     pub(crate) index: usize,
     pub(crate) path: PathSnapshot<'a>,
+    /// The module's parameter.
     pub(crate) type_of_service: Option<u8>,
-    /// If the path has a lane: our credits, and the peer's.
-    pub(crate) credits: Option<(PerStream<u32>, PerStream<u32>)>,
+    pub(crate) lane: Option<LaneSnapshot>,
 }
 
 impl fmt::Display for PathSection<'_> {
@@ -104,7 +116,7 @@ impl fmt::Display for PathSection<'_> {
         writeln!(out, "local: {}", addresses.local)?;
         writeln!(out, "peer: {}", addresses.peer)?;
         writeln!(out, "state: {state}")?;
-        if let Some(device) = device {
+        if let Some(device) = self.lane.and_then(|lane| lane.device).or(*device) {
             writeln!(out, "device: {}", device.name)?;
             writeln!(out, "port: {}", device.port)?;
             writeln!(out, "mtu: {}", device.path_mtu.unwrap_or(0))?;
@@ -124,16 +136,31 @@ impl fmt::Display for PathSection<'_> {
             writeln!(out, "last_error: {}", Explanation(error))?;
             writeln!(out, "last_error_age_s: {}", age.as_secs())?;
         }
-        match self.type_of_service {
+        let in_use = self.lane.and_then(|lane| lane.type_of_service);
+        let remarkable = in_use.filter(|&tos| tos != 0 || self.type_of_service.is_some());
+        match remarkable.or(self.type_of_service) {
             Some(tos) => writeln!(out, "tos: {tos}"),
             None => writeln!(out, "tos: default"),
         }?;
-        if let Some((ours, theirs)) = self.credits {
-            writeln!(out, "data_credits: {}", ours.data)?;
-            writeln!(out, "control_credits: {}", ours.control)?;
-            writeln!(out, "peer_data_credits: {}", theirs.data)?;
-            writeln!(out, "peer_control_credits: {}", theirs.control)?;
-        }
-        Ok(())
+        self.lane.map_or(Ok(()), |lane| figures(out, &lane.figures))
     }
+}
+
+fn figures(out: &mut dyn Write, figures: &LaneFigures) -> fmt::Result {
+    writeln!(out, "data_credits: {}", figures.credits.data)?;
+    writeln!(out, "control_credits: {}", figures.credits.control)?;
+    writeln!(out, "peer_data_credits: {}", figures.peer_credits.data)?;
+    writeln!(
+        out,
+        "peer_control_credits: {}",
+        figures.peer_credits.control
+    )?;
+    writeln!(out, "buffer_bytes: {}", figures.buffer_bytes)?;
+    if let Some(window) = figures.window {
+        writeln!(out, "window_bytes: {window}")?;
+    }
+    if let Some(span) = figures.round_trip {
+        writeln!(out, "round_trip_us: {}", span.as_micros() as u64)?;
+    }
+    Ok(())
 }

@@ -10,6 +10,7 @@ use core::{
         SocketAddr, //
     }, //
 };
+use kernel::page::PAGE_SIZE;
 use proto::{
     Framing,
     PathError,
@@ -17,6 +18,7 @@ use proto::{
     Refusal,
     Terms,
     Violation,
+    Wire,
     MAX_LANES, //
 };
 use rdma::Status;
@@ -64,6 +66,11 @@ pub(crate) enum Notice<'a> {
         device: Name,
         terms: Terms,
     },
+    /// The peer has dialled, and its type of service is not our parameter's.
+    TypeOfService {
+        used: u8,
+        wanted: u8,
+    },
     Error(PathError),
     InDoubt,
 }
@@ -80,7 +87,7 @@ impl Notice<'_> {
             | Self::NewPacketTimeout
             | Self::BufferLimit { .. }
             | Self::Up { .. } => Level::Info,
-            Self::Stranger { .. } | Self::InDoubt => Level::Warning,
+            Self::Stranger { .. } | Self::TypeOfService { .. } | Self::InDoubt => Level::Warning,
             Self::VendorStack
             | Self::BadTypeOfService
             | Self::NameTaken
@@ -91,7 +98,10 @@ impl Notice<'_> {
                 | PathError::Rejected
                 | PathError::Refused(Refusal::Stale)
                 | PathError::Disconnected => Level::Info,
-                PathError::Violation(_) | PathError::Gap | PathError::Iwarp(_) => Level::Error,
+                PathError::Violation(_)
+                | PathError::Gap
+                | PathError::Iwarp(_)
+                | PathError::PageSize => Level::Error,
                 _ => Level::Warning,
             },
         }
@@ -114,18 +124,22 @@ impl fmt::Display for Notice<'_> {
             }
             Self::BufferLimit { option, asked, used } => {
                 let (end, used) = (if used < asked as usize { "most" } else { "least" }, used / 1024);
-                return write!(f, "using {used} KiB for {option} {asked}: that is the {end} for this peer and device");
+                return write!(f, "using {used} KiB for {option} {asked}: that is the {end} for this peer");
             }
             Self::Stranger { source, local, expected } => {
                 return write!(f, "refused {source} on {local}, which expects {expected}; is that peer disconnected here, or an address wrong?")
             }
             Self::Up { device, terms } => {
                 write!(f, "up on {device}, ")?;
-                match (terms.peer, terms.framing) {
+                match (terms.peer, terms.wire) {
                     (Peer::C, _) => "the peer runs the C transport",
-                    (_, Framing::Plain) => "with failover and plain messages",
-                    (_, Framing::Large(_)) => "with failover and large messages",
+                    (_, Wire::V1(Framing::Plain)) => "with failover and plain messages",
+                    (_, Wire::V1(Framing::Large(_))) => "with failover and large messages",
+                    (_, Wire::V2) => "with failover and wire version 2",
                 }
+            }
+            Self::TypeOfService { used, wanted } => {
+                return write!(f, "packets carry tos {used} and not {wanted}, because the peer has dialled; set the same on both nodes")
             }
             Self::Error(error) => return Explanation(error).fmt(f),
             Self::InDoubt => {
@@ -145,6 +159,10 @@ pub(crate) fn describe(violation: Violation) -> &'static str {
         Violation::NoCredit => "a message without a credit",
         Violation::TooFarAhead => "a sequence number far ahead",
         Violation::Frame => "a malformed message",
+        Violation::Acknowledgement => "an acknowledgement of something that was never sent",
+        Violation::Rdma2 => {
+            "the first message of transport rdma2; set 'transport rdma' on both nodes"
+        }
     }
 }
 
@@ -157,22 +175,27 @@ impl fmt::Display for Explanation {
             PathError::NoAddress => "no interface has the local address; waiting for it to appear",
             PathError::NoScope => "a link-local address needs its interface; write it as [fe80::1%eth0]",
             PathError::NoDevice => "no RDMA device has the local address; waiting for one (see 'rdma link')",
-            PathError::PortInUse => "another RDMA service has the local port; stop it or choose another port",
+            PathError::PortInUse => "another service has the local port; stop it or choose another port",
             PathError::PeerClaimed => {
                 "another path has the same two addresses and one of these ports; give each its own port on both nodes"
             }
             PathError::Iwarp(name) => {
                 let name = Name::new(&name);
-                return write!(f, "{name} is an iWARP device, which cannot send immediate data; use RoCE or InfiniBand")
+                return write!(f, "{name} is an iWARP device, which needs wire version 2 on both nodes: not the C transport, 0.1.0 or extension=off")
             }
             PathError::SmallDevice(name) => {
                 let name = Name::new(&name);
-                return write!(f, "the queues of {name} are too small; the next connect will use smaller ones if it can")
+                return write!(f, "the queues of {name} are too small for any connection; use another device")
             }
             PathError::TooManyPaths => {
                 return write!(f, "{MAX_LANES} other paths are up, which is the most; this one stands by")
             }
             PathError::DeviceRemoved => "the RDMA device was removed; waiting for it to return",
+            PathError::PortDown => "the device's port is down, or has lost the local address; using another path",
+            PathError::NamespaceGone => "the network namespace has been deleted; letting go of it",
+            PathError::TooManySegments => {
+                "the devices that are left cannot send a message that was made for a larger one; reconnecting"
+            }
             PathError::AddressChanged => "the bond has changed its active interface; reconnecting",
             PathError::Call(errno) => {
                 let error = to_kernel(errno);
@@ -189,7 +212,7 @@ impl fmt::Display for Explanation {
                 return write!(f, "no RDMA route to the peer ({error:?}); check the MTU, or the subnet manager")
             }
             PathError::Unanswered => {
-                "the peer's RDMA stack does not answer; check the link, its RDMA device, and UDP port 4791"
+                "the peer's RDMA stack does not answer; check the link, its RDMA device, and any firewall (RoCE: UDP port 4791)"
             }
             PathError::Mtu { theirs, ours } => {
                 return write!(f, "the peer's RDMA MTU is {theirs} and ours {ours}; connecting with the smaller")
@@ -214,6 +237,10 @@ impl fmt::Display for Explanation {
             PathError::Refused(Refusal::Mtu) => "the peer's MTU is smaller than ours; waiting for it to connect with its own",
             PathError::Disconnected => "closed by the peer",
             PathError::Superseded => "the peer has lost this path; reconnecting",
+            PathError::PageSize => {
+                let ours = PAGE_SIZE / 1024;
+                return write!(f, "the peer's C transport needs the same page size on both nodes, and ours is {ours} KiB; run this transport there too")
+            }
             PathError::Violation(violation) => {
                 return write!(f, "the peer has broken the protocol with {}", describe(violation))
             }

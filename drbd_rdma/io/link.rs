@@ -2,6 +2,7 @@
 
 //! A lane's queue pair, as the protocol takes it.
 
+use super::memory;
 use crate::{
     diagnostics::{
         messages::Notice,
@@ -20,17 +21,24 @@ use kernel::{
 };
 use proto::{
     Errno,
+    Instant,
     LaneEvent,
+    Need,
     PathError,
+    Queues,
     WorkRequest, //
 };
 use rdma::{
     Buffer,
     Connection,
-    Message,
+    HasQueues,
+    Id,
     Received, //
 };
 use support::{
+    collect,
+    gfp,
+    time,
     Deque,
     Fragment, //
 };
@@ -40,8 +48,16 @@ static_assert!(proto::SMALL <= rdma::MAX_BYTES);
 /// The most messages that are taken from a lane in one pass, so that one cannot starve the others.
 const BATCH: usize = 32;
 
+/// Gives `id` a new receive buffer of at least `size`. If that cannot be had, `id` is unharmed.
+pub(crate) fn add_buffer<S: HasQueues>(id: &Id<S>, size: usize, need: Need) -> Result {
+    id.receive_into(id.map(collect(1, || memory::page(size, need))?)?)
+}
+
 pub(crate) struct Link {
-    connection: Connection,
+    pub(crate) connection: Connection,
+    queues: Queues,
+    /// Those of the send that is being staged.
+    fragments: KVec<Fragment>,
     received: Deque<Received>,
     pub(crate) path: Arc<Path>,
     /// Where the lane's loss is reported.
@@ -51,11 +67,14 @@ pub(crate) struct Link {
 impl Link {
     pub(crate) fn new(
         connection: Connection,
+        queues: Queues,
         path: Arc<Path>,
         mailbox: Arc<Mailbox>,
     ) -> Result<Self> {
         Ok(Self {
             connection,
+            queues,
+            fragments: KVec::with_capacity(queues.segments, gfp()?)?,
             received: Deque::new(BATCH)?,
             path,
             mailbox,
@@ -67,6 +86,18 @@ impl proto::Link for Link {
     type Fragment = Fragment;
     type Buffer = Buffer;
 
+    fn queues(&self) -> Queues {
+        self.queues
+    }
+
+    fn now(&self) -> Instant {
+        Instant(time::precise())
+    }
+
+    fn is_cut(&self) -> bool {
+        self.connection.is_cut()
+    }
+
     fn status(&self) -> Result<(), PathError> {
         self.connection.status().map_err(error::of_failure)
     }
@@ -75,20 +106,23 @@ impl proto::Link for Link {
         self.connection.close();
     }
 
-    fn stage(&mut self, request: WorkRequest<'_, Fragment>, signal: bool) -> Result<(), Errno> {
-        let message = match request {
-            WorkRequest::Send {
-                immediate,
-                fragments,
-                bytes,
-            } => Message::Send {
-                immediate,
-                fragments,
-                bytes,
-            },
-            WorkRequest::Probe => Message::Probe,
-        };
-        self.connection.send(&message, signal).map_err(to_proto)
+    fn stage(
+        &mut self,
+        request: WorkRequest<'_, impl Iterator<Item = Result<Fragment, Errno>>>,
+        signal: bool,
+    ) -> Result<bool, Errno> {
+        self.fragments.clear();
+        for fragment in request.fragments {
+            (self.fragments.push_within_capacity(fragment?)).map_err(to_proto)?;
+        }
+        self.connection
+            .try_send(
+                request.immediate,
+                &mut self.fragments,
+                request.bytes,
+                signal,
+            )
+            .map_err(to_proto)
     }
 
     fn post(&mut self, signal_last: bool) -> Result<(), Errno> {
@@ -129,6 +163,14 @@ impl proto::Link for Link {
         self.connection.receive_into(buffer).map_err(to_proto)
     }
 
+    fn add_buffer(&mut self, size: usize, need: Need) -> Result<(), Errno> {
+        add_buffer(&self.connection, size, need).map_err(to_proto)
+    }
+
+    fn discard(&mut self, buffer: Buffer) {
+        self.connection.unmap(buffer);
+    }
+
     #[inline]
     fn note(&mut self, event: LaneEvent) {
         let counters = &self.path.counters;
@@ -141,6 +183,7 @@ impl proto::Link for Link {
                 counters.received_messages.add(1);
                 counters.received_bytes.add(len);
             }
+            LaneEvent::Understood => self.path.acquit_peer(),
             LaneEvent::Starved(span) => {
                 counters.stalled_ms.add(span.as_millis() as usize);
                 self.path.trace(Trace::Starved);

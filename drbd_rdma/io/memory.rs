@@ -6,23 +6,41 @@ use super::link::Link;
 use crate::error::to_proto;
 use core::ops::{
     Deref,
-    DerefMut, //
+    DerefMut,
+    Range, //
 };
 use kernel::{
-    page::PAGE_SIZE,
+    alloc::Flags,
     prelude::*, //
 };
 use proto::{
     Driver,
     Errno,
-    Modelled, //
+    Modelled,
+    Need, //
 };
 use rdma::Buffer;
 use support::{
     gfp,
+    gfp_at_hand,
     Fragment,
     Page, //
 };
+
+fn flags(need: Need) -> Result<Flags> {
+    match need {
+        Need::Essential => gfp(),
+        Need::Optional => gfp_at_hand(),
+    }
+}
+
+/// Allocates at least `size` contiguous bytes.
+pub(crate) fn page(size: usize, need: Need) -> Result<Page> {
+    match need {
+        Need::Essential => Page::with_size(size),
+        Need::Optional => Page::at_hand(size),
+    }
+}
 
 /// Memory that a session writes to.
 pub(crate) enum Bytes {
@@ -33,11 +51,10 @@ pub(crate) enum Bytes {
 }
 
 impl Bytes {
-    fn new(len: usize) -> Result<Self> {
+    fn new(len: usize, need: Need) -> Result<Self> {
         match len {
-            ..=proto::SMALL => Ok(Self::Small(KVec::from_elem(0, len, gfp()?)?)),
-            _ if len <= PAGE_SIZE => Ok(Self::Paged(Page::new()?, len)),
-            _ => Err(EINVAL),
+            ..=proto::SMALL => Ok(Self::Small(KVec::from_elem(0, len, flags(need)?)?)),
+            _ => Ok(Self::Paged(page(len, need)?, len)),
         }
     }
 }
@@ -63,6 +80,7 @@ impl DerefMut for Bytes {
 }
 
 /// The [`Driver`] that the module runs on.
+#[derive(Clone)]
 pub(crate) struct Kernel;
 
 impl Driver for Kernel {
@@ -77,8 +95,8 @@ impl Driver for Kernel {
         KBox::new(value, gfp().map_err(to_proto)?).map_err(to_proto)
     }
 
-    fn vec<T: Modelled>(&self, capacity: usize) -> Result<KVVec<T>, Errno> {
-        KVVec::with_capacity(capacity, gfp().map_err(to_proto)?).map_err(to_proto)
+    fn vec<T: Modelled>(&self, capacity: usize, need: Need) -> Result<KVVec<T>, Errno> {
+        KVVec::with_capacity(capacity, flags(need).map_err(to_proto)?).map_err(to_proto)
     }
 
     fn push<T: Modelled>(vec: &mut KVVec<T>, item: T) -> Result<(), Errno> {
@@ -89,26 +107,38 @@ impl Driver for Kernel {
         vec.pop()
     }
 
-    fn bytes(&self, len: usize) -> Result<Bytes, Errno> {
-        Bytes::new(len).map_err(to_proto)
+    fn bytes(&self, len: usize, need: Need) -> Result<Bytes, Errno> {
+        Bytes::new(len, need).map_err(to_proto)
     }
 
-    fn share(bytes: &Bytes, len: usize) -> Result<Fragment, Errno> {
+    fn share(bytes: &Bytes, range: Range<usize>) -> Result<Fragment, Errno> {
         match bytes {
             Bytes::Small(_) => Err(EINVAL),
-            Bytes::Paged(page, _) => page.share(0..len),
+            Bytes::Paged(page, _) => page.share(range),
         }
         .map_err(to_proto)
     }
 
-    fn page(buffer: &Buffer, index: usize) -> Option<&[u8]> {
-        buffer.page(index)
+    fn slice(fragment: &Fragment, range: Range<usize>) -> Result<Fragment, Errno> {
+        fragment.slice(range).map_err(to_proto)
+    }
+
+    fn size(buffer: &Buffer) -> usize {
+        Self::contents(buffer).len()
+    }
+
+    fn contents(buffer: &Buffer) -> &[u8] {
+        buffer.page(0).unwrap_or_default()
     }
 }
 
 impl proto::Payload<Kernel> for drbd::Payload<'_> {
     fn remaining(&self) -> usize {
         self.remaining()
+    }
+
+    fn shareable(&self) -> usize {
+        self.shareable()
     }
 
     fn share(&mut self, len: usize) -> Option<Fragment> {

@@ -75,7 +75,7 @@ impl Poller {
             };
             self.shared.alarm.restart();
             while let Some(piece) = message.next_piece() {
-                self.control.deliver(message.bytes(&piece));
+                self.control.deliver(message.bytes(piece));
             }
             done = Some(message);
         }

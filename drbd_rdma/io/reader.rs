@@ -12,14 +12,16 @@ use drbd::{
     Sink, //
 };
 use kernel::{
-    page::PAGE_SIZE,
     prelude::*,
     sync::CondVarTimeoutResult, //
 };
 use proto::{
     timeouts::THROTTLED,
+    Driver,
     End,
-    Stream, //
+    Reader,
+    Stream,
+    BLOCK, //
 };
 use support::{
     compat::ECONNRESET,
@@ -91,9 +93,17 @@ pub(crate) fn receive(
     Ok(())
 }
 
+/// The size of the buffer that holds the stream's next bytes, if it is worth handing on as it is:
+/// they are all `wanted`, are whole blocks, and leave little of it unused.
+fn exchangeable(reader: &mut Reader<Kernel>, wanted: usize) -> Option<usize> {
+    let len = reader.contiguous();
+    let size = Kernel::size(reader.whole_buffer()?);
+    (len <= wanted && len % BLOCK == 0 && len >= size - size / 4).then_some(size)
+}
+
 /// Fills the bios of a write.
 ///
-/// Whole pages go to DRBD as they are, and the buffer gets DRBD's page in return. So our buffers
+/// Full buffers go to DRBD as they are, and the lane gets DRBD's memory in return. So our buffers
 /// never count against `max-buffers`, and no setting of that can starve the receive window.
 pub(crate) fn receive_bios(
     shared: &SharedSession,
@@ -104,26 +114,28 @@ pub(crate) fn receive_bios(
     let mut throttled = false;
     while bios.remaining() > 0 {
         reader.prefetch(1, source)?;
+        let (len, wanted) = (reader.contiguous(), bios.remaining());
+        let whole = exchangeable(&mut reader, wanted);
         // Over its limit DRBD sleeps in every allocation. Then one large allocation and a copy
-        // are cheaper than an exchange for each page.
-        let size = if throttled {
-            bios.remaining().next_power_of_two()
-        } else {
-            PAGE_SIZE
+        // are cheaper than an exchange for each buffer.
+        let size = match throttled {
+            true => wanted.next_power_of_two(),
+            false => whole.unwrap_or(len.min(wanted)),
         };
         let start = time::now();
         let mut memory = bios.allocate(size)?;
         throttled |= time::now().saturating_sub(start) >= THROTTLED;
-        let page = memory.single().filter(|_| bios.remaining() >= PAGE_SIZE);
-        let exchanged = page.is_some_and(|page| {
-            reader.take_page(|buffer, index| buffer.exchange(index, page).is_ok())
-        });
-        if !exchanged {
+
+        let buffer = whole.and(reader.whole_buffer());
+        if buffer.is_some_and(|buffer| buffer.exchange(0, memory.page()).is_ok()) {
+            reader.skip_piece();
+            bios.push_part(memory, len)?;
+        } else {
             let bytes = memory.bytes_mut();
-            let size = bytes.len().min(bios.remaining());
+            let size = bytes.len().min(wanted);
             reader.read_exact(bytes.get_mut(..size).ok_or(EIO)?, source)?;
+            bios.push(memory)?;
         }
-        bios.push(memory)?;
     }
     Ok(())
 }

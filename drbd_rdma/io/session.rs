@@ -10,6 +10,7 @@ use super::{
     memory::Kernel, //
 };
 use crate::{
+    diagnostics::debugfs::LaneSnapshot,
     error::to_kernel,
     path::Path, //
 };
@@ -40,7 +41,6 @@ use proto::{
     timeouts,
     Config,
     Instant,
-    PerStream,
     Reader,
     Sizes,
     Stream,
@@ -201,13 +201,17 @@ impl SharedSession {
         self.session.lock().terms()
     }
 
-    /// The credits of the path's lane, if it has one: ours, and the peer's.
-    pub(crate) fn credits_of(&self, path: &Arc<Path>) -> Option<(PerStream<u32>, PerStream<u32>)> {
+    /// The path's lane, if it has one.
+    pub(crate) fn lane_of(&self, path: &Arc<Path>) -> Option<LaneSnapshot> {
         let session = self.session.lock();
         let lane = session
             .lanes()
             .find(|lane| Arc::ptr_eq(&lane.link.path, path))?;
-        Some((lane.credits, lane.peer_credits))
+        Some(LaneSnapshot {
+            figures: lane.figures,
+            device: lane.link.connection.device().ok(),
+            type_of_service: lane.link.connection.type_of_service(),
+        })
     }
 
     /// Whether a send could succeed. This does not sleep.

@@ -19,9 +19,12 @@ use kernel::{
     sync::Arc, //
 };
 use proto::{
+    timeouts::NAMESPACE,
     ConnectionManager,
+    DialEvent,
     Dialler,
-    Input, //
+    Input,
+    PathError, //
 };
 use rdma::{
     state::Connecting,
@@ -55,7 +58,7 @@ pub(crate) fn start(
             path: path.clone(),
             mailbox,
             subscription: None,
-            device: None,
+            attempt: Default::default(),
         },
     };
     job.start(connector).inspect_err(|_| path.hand_to(None))
@@ -73,6 +76,13 @@ impl Job for Connector {
             dialler.stop(manager);
             return Next::Done;
         }
+        // Every id holds its namespace, which cannot give back its interfaces until we let go.
+        if !manager.net.is_active() {
+            dialler.stop(manager);
+            manager.note(DialEvent::Down(PathError::NamespaceGone));
+            manager.mailbox.stop();
+            return Next::Done;
+        }
         if let Some(error) = manager.mailbox.take_loss() {
             dialler.handle(manager, Input::Lost(error));
         }
@@ -87,6 +97,8 @@ impl Job for Connector {
             dialler.handle(manager, Input::Request(request));
         }
         dialler.handle(manager, Input::Timer);
-        (dialler.deadline()).map_or(Next::Woken, |due| Next::After(due.since(manager.now())))
+        let due = dialler.deadline().map(|due| due.since(manager.now()));
+        let look = (manager.net != Net::initial()).then_some(NAMESPACE);
+        ([due, look].into_iter().flatten().min()).map_or(Next::Woken, Next::After)
     }
 }

@@ -19,7 +19,8 @@ use core::{
     net::{
         IpAddr,
         SocketAddr, //
-    }, //
+    },
+    time::Duration, //
 };
 use kernel::{
     new_mutex,
@@ -41,7 +42,8 @@ use rdma::{
         Requested, //
     },
     Cm,
-    Id, //
+    Id,
+    Tuning, //
 };
 use support::{
     executor::{
@@ -114,15 +116,17 @@ impl Listener {
 pub(crate) struct Listeners {
     cm: Cm,
     spawner: Spawner,
+    type_of_service: Option<u8>,
     #[pin]
     all: Mutex<KVec<Arc<Listener>>>,
 }
 
 impl Listeners {
-    pub(super) fn new(cm: Cm, spawner: Spawner) -> Result<Arc<Self>> {
+    pub(super) fn new(cm: Cm, spawner: Spawner, type_of_service: Option<u8>) -> Result<Arc<Self>> {
         let listeners = pin_init!(Self {
             cm,
             spawner,
+            type_of_service,
             all <- new_mutex!(KVec::new(), "drbd_rdma::listeners"),
         });
         Arc::pin_init(listeners, gfp()?)
@@ -236,6 +240,12 @@ impl ListenerJob {
     fn listen(&mut self, waker: &Waker) -> Result<(), PathError> {
         let Listener { net, address, .. } = &*self.listener;
         let id = (self.listeners.cm.bind(net, *address, waker)).map_err(error::of_bind)?;
+        // On iWARP, what is accepted takes its type of service from here. The rest it sets itself.
+        let tuning = Tuning {
+            type_of_service: self.listeners.type_of_service,
+            ack_timeout: Duration::MAX,
+        };
+        id.tune(&tuning).map_err(error::of_call)?;
         let device = id.device().ok().map(|device| device.name);
         self.listener.subscribers.lock().device = device;
         self.id = Some((id.listen(BACKLOG).map_err(error::of_failure)?, device));

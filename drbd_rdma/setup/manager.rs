@@ -18,7 +18,10 @@ use crate::{
         to_proto, //
     },
     io::{
-        link::Link,
+        link::{
+            add_buffer,
+            Link, //
+        },
         memory::Kernel,
         session::{
             Session,
@@ -30,6 +33,7 @@ use crate::{
 };
 use core::time::Duration;
 use kernel::{
+    page::PAGE_SIZE,
     prelude::*,
     sync::Arc, //
 };
@@ -37,22 +41,25 @@ use proto::{
     ConnectionManager,
     DeviceLimits,
     DialEvent,
-    Framing,
     Greeting,
     Handshake,
     Instant,
     Joined,
     Mtus,
+    Need,
     PathError,
-    Plan,
+    Queues,
+    Refusal,
     RequestDetails,
-    Resolution, //
+    Resolution,
+    Wire, //
 };
 use rdma::{
     state::{
         Connecting,
         Ready,
         Requested,
+        Resolved,
         ResolvingAddr,
         ResolvingRoute,
         Routed,
@@ -61,33 +68,14 @@ use rdma::{
     Capacity,
     Connection,
     Device,
-    Failure,
-    HasQueues,
     Id,
     PrivateData,
     Tuning, //
 };
 use support::{
-    collect,
     time,
-    Name,
-    Net,
-    Page, //
+    Net, //
 };
-
-/// The buffers that are posted before the connection is up. The peer's first grant needs one.
-/// The rest wait until the framing is known, and are never allocated for an attempt that fails.
-const EARLY_BUFFERS: usize = 2;
-
-/// Gives `id` this many new receive buffers.
-pub(crate) fn add_buffers<S: HasQueues>(
-    id: &Id<S>,
-    framing: Framing,
-    count: usize,
-) -> Result<(), Failure> {
-    let add = |_| id.receive_into(id.map(collect(framing.pages(), Page::new)?)?);
-    id.explain((0..count).try_for_each(add))
-}
 
 /// The result of a call on `id`, which blames whatever has ended the id, if anything has.
 fn explain<S, T>(id: &Id<S>, result: Result<T>) -> Result<T, PathError> {
@@ -108,8 +96,17 @@ pub(super) struct Manager {
     pub(super) mailbox: Arc<Mailbox>,
     /// Brings the peer's requests. It is made with the first attempt that can.
     pub(super) subscription: Option<Subscription>,
-    /// The device of the latest lane.
-    pub(super) device: Option<Name>,
+    pub(super) attempt: Attempt,
+}
+
+/// What is known of the latest attempt that has got as far as its queues.
+#[derive(Default)]
+pub(super) struct Attempt {
+    on: Option<(Device, Queues)>,
+    /// What its packets carry, once it is connected.
+    type_of_service: Option<u8>,
+    /// The peer has rejected the last request without a greeting.
+    rejected: bool,
 }
 
 impl Manager {
@@ -121,70 +118,95 @@ impl Manager {
         explain(id, id.tune(&tuning))
     }
 
-    /// Checks that `device` can carry a lane of the session.
-    fn check(&self, device: Device) -> Result<(), PathError> {
+    /// The id's device, and the queues for a lane on that, if it can carry one.
+    fn survey<S: Resolved>(
+        &self,
+        id: &Id<S>,
+        wire: Option<Wire>,
+    ) -> Result<(Device, Queues), PathError> {
+        let device = explain(id, id.device())?;
         self.path.set_device(device);
         let limits = DeviceLimits {
             requests: device.max_requests,
-            segments: device.max_segments,
+            segments: explain(id, id.max_send_segments())?,
         };
         #[cfg(testing)]
         let limits = crate::testing::device_limits(limits);
-        let device = proto::Device {
+        let described = proto::Device {
             name: device.name.to_bytes(),
             iwarp: device.iwarp,
             limits,
         };
-        // The limits are noted under the lock, since DRBD may start the next session at once.
-        self.shared.with(|session| {
-            session.check_device(&device).map_err(|unfit| {
-                unfit
-                    .next_limits
-                    .inspect(|&limits| self.path.set_limits(limits));
-                unfit.error
-            })
-        })
+        let queues = self
+            .shared
+            .with(|session| session.queues_on(&described, wire))?;
+        Ok((device, queues))
     }
 
     fn make_queues<S: WantsQueues>(
-        &self,
+        &mut self,
         id: Id<S>,
-        framing: Framing,
+        wire: Option<Wire>,
     ) -> Result<Id<Ready<S>>, PathError> {
-        self.check(explain(&id, id.device())?)?;
-        let sizes = &self.shared.sizes;
+        let &mut (_, queues) = self.attempt.on.insert(self.survey(&id, wire)?);
         let capacity = Capacity {
-            sends: sizes.send_queue(),
-            send_segments: sizes.send_segments(),
-            receives: sizes.receive_queue(),
-            receive_segments: sizes.framing().pages(),
+            sends: queues.sends,
+            send_segments: queues.segments,
+            receives: queues.receives,
+            receive_segments: 1,
         };
         let id = id.create_qp(capacity).map_err(of_failure)?;
-        add_buffers(&id, framing, EARLY_BUFFERS).map_err(of_failure)?;
+        // The other buffers wait until the format is known, so an attempt that fails has none.
+        explain(&id, add_buffer(&id, PAGE_SIZE, Need::Essential))?;
         Ok(id)
+    }
+
+    /// What to make of a handshake's failure. On iWARP, release 0.1.0 rejects every request without
+    /// a word. Any node does that once in a while, when it is closing.
+    fn interpret(&mut self, error: PathError, private_data: &[u8]) -> PathError {
+        let wordless = error == PathError::Rejected && Greeting::decode(private_data) == Ok(None);
+        let again = core::mem::replace(&mut self.attempt.rejected, wordless);
+        match self
+            .attempt
+            .on
+            .filter(|(device, _)| wordless && device.iwarp)
+        {
+            Some((device, _)) if again => PathError::Iwarp(device.name.to_bytes()),
+            Some(_) => Refusal::Busy.into(),
+            None => error,
+        }
     }
 
     fn announce(&self, Joined { terms, first, .. }: Joined) {
         if first {
-            self.report_buffer_limits(terms.framing);
+            self.report_buffer_limits(terms.wire);
         }
         self.path.counters.connects.add(1);
         self.path.set_established(&self.mailbox, true);
-        if let Some(device) = self.device {
-            self.path.trace(Trace::Up { device, terms });
-            self.path.say(Notice::Up { device, terms });
+        let Some((Device { name: device, .. }, _)) = self.attempt.on else {
+            return;
+        };
+        self.path.trace(Trace::Up { device, terms });
+        if self.path.suspects_peer() {
+            return;
+        }
+        self.path.say(Notice::Up { device, terms });
+        let tos = (self.attempt.type_of_service).zip(self.services.parameters.type_of_service);
+        if let Some((used, wanted)) = tos.filter(|(used, wanted)| used != wanted) {
+            self.path.say(Notice::TypeOfService { used, wanted });
         }
     }
 
-    fn report_buffer_limits(&self, framing: Framing) {
+    fn report_buffer_limits(&self, wire: Wire) {
         let SharedSession {
             settings, sizes, ..
         } = &*self.shared;
-        for (option, asked) in [
+        let options = [
             ("sndbuf-size", settings.send_buffer),
             ("rcvbuf-size", settings.receive_buffer),
-        ] {
-            if let Some(used) = sizes.limit(asked, framing) {
+        ];
+        for ((option, asked), limit) in options.into_iter().zip(sizes.limits(wire)) {
+            if let Some(used) = limit {
                 Tag::new(settings).say(Notice::BufferLimit {
                     option,
                     asked,
@@ -236,7 +258,7 @@ impl ConnectionManager for Manager {
         let id = (services.cm.bind(net, source, mailbox.waker())).map_err(error::of_bind)?;
         // A wildcard address has no device until the route is known.
         let device = id.device().ok();
-        device.map_or(Ok(()), |device| self.check(device))?;
+        device.inspect(|&device| self.path.set_device(device));
         self.tune(&id)?;
         let id = id.resolve_addr(path.drbd.peer, limit).map_err(of_failure)?;
         if let Some((subscription, device)) = self.subscription.as_ref().zip(device) {
@@ -275,10 +297,9 @@ impl ConnectionManager for Manager {
     fn connect(
         &mut self,
         id: Id<Routed>,
-        framing: Framing,
         greeting: impl FnOnce(&mut Self) -> [u8; Greeting::LEN],
     ) -> Result<Id<Connecting>, PathError> {
-        let id = self.make_queues(id, framing)?;
+        let id = self.make_queues(id, None)?;
         id.connect(&greeting(self)).map_err(of_failure)
     }
 
@@ -297,12 +318,12 @@ impl ConnectionManager for Manager {
     fn accept(
         &mut self,
         request: Id<Requested>,
-        framing: Framing,
+        wire: Wire,
         greeting: impl FnOnce(&mut Self) -> [u8; Greeting::LEN],
     ) -> Result<Id<Connecting>, PathError> {
         request.set_waker(self.mailbox.waker());
         self.tune(&request)?;
-        let id = self.make_queues(request, framing)?;
+        let id = self.make_queues(request, Some(wire))?;
         id.accept(&greeting(self)).map_err(of_failure)
     }
 
@@ -312,7 +333,11 @@ impl ConnectionManager for Manager {
 
     fn poll_handshake(&mut self, id: Id<Connecting>) -> Handshake<Self> {
         if let Err(failure) = id.status() {
-            return Handshake::Failed(of_failure(failure), id.private_data());
+            let private_data = id.private_data();
+            return Handshake::Failed(
+                self.interpret(of_failure(failure), &private_data),
+                private_data,
+            );
         }
         match id.advance() {
             Ok(connection) => {
@@ -323,13 +348,16 @@ impl ConnectionManager for Manager {
         }
     }
 
-    fn link(&mut self, connection: Connection, plan: &Plan) -> Result<Link, PathError> {
-        self.device = Some(explain(&connection, connection.device())?.name);
-        add_buffers(&connection, plan.framing, plan.buffers() - EARLY_BUFFERS)
-            .map_err(of_failure)?;
+    fn link(&mut self, connection: Connection, wire: Wire) -> Result<Link, PathError> {
+        // If we have dialled, the format has only just been settled.
+        self.survey(&connection, Some(wire))?;
+        let (_, queues) = self.attempt.on.ok_or(PathError::Closed)?;
+        self.attempt.type_of_service = connection.type_of_service();
+        self.attempt.rejected = false;
         // From here on, completions and failures are for the poller to see.
         connection.set_waker(&self.shared.poller);
-        Link::new(connection, self.path.clone(), self.mailbox.clone()).map_err(error::of_call)
+        Link::new(connection, queues, self.path.clone(), self.mailbox.clone())
+            .map_err(error::of_call)
     }
 
     fn note(&mut self, event: DialEvent) {

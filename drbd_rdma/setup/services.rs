@@ -19,7 +19,7 @@ use support::executor::{
 /// The module's parameters.
 #[derive(Clone, Copy)]
 pub(crate) struct Parameters {
-    /// Whether large messages are offered.
+    /// Whether anything but the C transport's messages is offered.
     pub(crate) extension: bool,
     pub(crate) type_of_service: Option<u8>,
 }
@@ -56,7 +56,11 @@ impl Runtime {
             cm: self.stack.cm(),
             setup: self.setup.spawner(),
             io: self.io.spawner(),
-            listeners: Listeners::new(self.stack.cm(), self.setup.spawner())?,
+            listeners: Listeners::new(
+                self.stack.cm(),
+                self.setup.spawner(),
+                parameters.type_of_service,
+            )?,
             parameters,
         })
     }

@@ -23,6 +23,19 @@ use support::{
     WeakNet, //
 };
 
+/// The family that `drbdsetup` gives to `sdp` and `ssocks` addresses, which are IPv4 otherwise.
+const AF_SDP: u16 = 27;
+
+/// An address as DRBD has it, in the one form in which the RDMA core reports a peer's.
+fn ip_of(address: &SockAddr) -> Option<SocketAddr> {
+    let mut address = match address.family() {
+        AF_SDP => address.get_as(support_bindings::AF_INET as u16),
+        _ => address.get(),
+    }?;
+    address.set_ip(address.ip().to_canonical());
+    Some(address)
+}
+
 /// # Invariants
 ///
 /// A pointer in `raw` is to a valid path, and `established` is its `TR_ESTABLISHED` bit.
@@ -80,7 +93,7 @@ impl Path {
                 SockAddr::read(&raw const (*raw).peer_addr),
             )
         };
-        let (local, peer) = local.get().zip(peer.get()).ok_or(EAFNOSUPPORT)?;
+        let (local, peer) = ip_of(&local).zip(ip_of(&peer)).ok_or(EAFNOSUPPORT)?;
         // SAFETY: The netlink request that is adding the path holds the namespace that it came from.
         let net = unsafe { WeakNet::from_raw((*raw).net) };
         Self::new(local, peer, Some(net), NonNull::new(raw))

@@ -69,12 +69,12 @@ impl Payload<'_> {
         self.remaining
     }
 
-    /// The next bytes of a bio, up to the end of their page.
+    /// The next bytes of a bio, as far as they are contiguous.
     fn segment(&self) -> Option<c::bio_vec> {
         match self.source {
             Source::Bio(bio, iter) if self.remaining > 0 => {
                 // SAFETY: The bio is valid, and the iterator is not at its end.
-                Some(unsafe { c::shim_bio_iter_iovec(bio, iter) })
+                Some(unsafe { c::shim_bio_iter_run(bio, iter) })
             }
             _ => None,
         }
@@ -92,7 +92,17 @@ impl Payload<'_> {
         }
     }
 
-    /// Takes the next `size` bytes without copying, if DRBD allows that and they lie in one page.
+    /// How many of the next bytes [`Self::share`] could take.
+    pub fn shareable(&self) -> usize {
+        let segment = self.segment().filter(|_| self.shareable);
+        segment.map_or(0, |segment| {
+            // SAFETY: The page is alive.
+            let end = unsafe { c::shim_folio_bytes_from(segment.bv_page) };
+            (end.saturating_sub(segment.bv_offset as usize)).min(segment.bv_len as usize)
+        })
+    }
+
+    /// Takes the next `size` bytes without copying, if DRBD allows that and they lie in one folio.
     pub fn share(&mut self, size: usize) -> Option<Fragment> {
         let segment = self
             .segment()

@@ -72,57 +72,38 @@ impl Sink<'_> {
     }
 }
 
-enum Memory {
-    Single(ManuallyDrop<Page>),
-    /// The head of a compound page of this size, which is ours alone.
-    Compound(NonNull<c::page>, usize),
-}
-
 /// A page from `drbd_alloc_pages`, single or compound, on its way into a bio. It counts against
 /// the connection's `max-buffers`.
 pub struct DrbdPage<'a> {
     connection: TransportRef<'a>,
-    memory: Memory,
+    page: ManuallyDrop<Page>,
 }
 
 impl DrbdPage<'_> {
-    /// The page, if it is a single one.
+    /// The page.
     ///
-    /// DRBD counts pages and does not know them apart, so it can be swapped for one that is
-    /// already filled. That is how data gets into a bio without a copy.
+    /// DRBD counts pages and does not know them apart, so it can be swapped for one of the same
+    /// size that is already filled. That is how data gets into a bio without a copy. One of another
+    /// size does memory no harm, but leaves DRBD's count wrong.
+    pub fn page(&mut self) -> &mut Page {
+        &mut self.page
+    }
+
+    /// The page, if it is a single one.
     pub fn single(&mut self) -> Option<&mut Page> {
-        match &mut self.memory {
-            Memory::Single(page) => Some(page),
-            Memory::Compound(..) => None,
-        }
+        Some(self.page()).filter(|page| page.size() == PAGE_SIZE)
     }
 
     /// The contents, which start out as whatever was there.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        match self.memory {
-            Memory::Single(ref mut page) => page.bytes_mut(),
-            // SAFETY: The memory is ours alone, and without high memory it has an address.
-            Memory::Compound(head, size) => unsafe {
-                core::slice::from_raw_parts_mut(
-                    support_bindings::shim_page_address(head.as_ptr()).cast(),
-                    size,
-                )
-            },
-        }
-    }
-
-    fn raw(&self) -> *mut c::page {
-        match &self.memory {
-            Memory::Single(page) => page.as_ptr(),
-            Memory::Compound(head, _) => head.as_ptr(),
-        }
+        self.page.bytes_mut()
     }
 }
 
 impl Drop for DrbdPage<'_> {
     fn drop(&mut self) {
-        // SAFETY: We own a reference to the page, and the connection is charged for one like it.
-        unsafe { c::drbd_free_page(self.connection.0, self.raw()) }
+        // SAFETY: The connection is valid, and we own a reference to the page.
+        unsafe { c::drbd_free_page(self.connection.0, self.page.as_ptr()) }
     }
 }
 
@@ -173,21 +154,22 @@ impl<'a> Bios<'a> {
         let page = unsafe { c::drbd_alloc_pages(self.connection.0, flags, size) };
         let page = NonNull::new(page).ok_or(ENOMEM)?;
         // SAFETY: The page is alive, and ours alone: DRBD only reuses one that nobody else holds.
-        let memory = unsafe {
-            match support_bindings::shim_page_size(page.as_ptr()) {
-                PAGE_SIZE => Memory::Single(ManuallyDrop::new(Page::from_raw(page))),
-                size => Memory::Compound(page, size),
-            }
-        };
+        let page = ManuallyDrop::new(unsafe { Page::from_raw(page) });
         Ok(DrbdPage {
             connection: self.connection,
-            memory,
+            page,
         })
     }
 
     /// Appends as much of `memory` as is wanted: `drbd_bio_add_page`.
-    pub fn push(&mut self, mut memory: DrbdPage<'a>) -> Result {
-        let size = memory.bytes_mut().len().min(self.remaining);
+    pub fn push(&mut self, memory: DrbdPage<'a>) -> Result {
+        self.push_part(memory, usize::MAX)
+    }
+
+    /// Appends no more than its first `most` bytes. Unless they are the last that are wanted, they
+    /// should be whole blocks of the backing device.
+    pub fn push_part(&mut self, memory: DrbdPage<'a>, most: usize) -> Result {
+        let size = memory.page.size().min(most).min(self.remaining);
         if size == 0 || memory.connection.0 != self.connection.0 {
             return Err(EINVAL);
         }
@@ -197,7 +179,7 @@ impl<'a> Bios<'a> {
             c::drbd_bio_add_page(
                 self.connection.0,
                 self.list,
-                memory.raw(),
+                memory.page.as_ptr(),
                 size as c_uint,
                 0,
             )

@@ -2,8 +2,8 @@
 
 //! Connection management: the life of a `struct rdma_cm_id`.
 //!
-//! The guarantee rests on three files: `event` has the only callbacks, `shared` is all that they
-//! touch, and `reaper` is the only place where an id is destroyed.
+//! The guarantee rests on three files: `event` has the connection manager's only callback, `shared`
+//! is all that any callback touches, and `reaper` is the only place where an id is destroyed.
 //!
 //! C header: [`include/rdma/rdma_cm.h`](srctree/include/rdma/rdma_cm.h)
 
@@ -12,6 +12,7 @@ pub(crate) mod event;
 pub(crate) mod failure;
 pub(crate) mod id;
 mod listener;
+pub(crate) mod port;
 mod reaper;
 pub(crate) mod shared;
 pub(crate) mod stack;

@@ -39,9 +39,8 @@
 //!
 //! The channel is one for messages, and no general verbs layer. It has:
 //!
-//! - no send without immediate data, and so no iWARP;
 //! - no memory registration, and no RDMA read or write of data: no peer gets a key;
-//! - no scatterlists: memory is mapped a page at a time;
+//! - no scatterlists: each page or folio is mapped by itself;
 //! - no completion for each send, only their count;
 //! - no posting or polling where sleeping is forbidden;
 //! - no choice of completion vector, retry counts or port space;

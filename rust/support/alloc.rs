@@ -20,9 +20,24 @@ use kernel::{
 /// Otherwise this cannot fail.
 #[inline]
 pub fn gfp() -> Result<Flags> {
+    raw_gfp().map(flags)
+}
+
+/// The flags for memory that would be welcome, and is not worth a wait or the kernel's reserves.
+#[inline]
+pub fn gfp_at_hand() -> Result<Flags> {
+    raw_gfp_at_hand().map(flags)
+}
+
+fn flags(raw: c::gfp_t) -> Flags {
     // SAFETY: `Flags` are a `gfp_t` and, being of the same size, nothing else. The kernel crate has
-    // no constant for these, and no constructor.
-    raw_gfp().map(|raw| unsafe { core::mem::transmute::<c::gfp_t, Flags>(raw) })
+    // no constants for ours, and no constructor.
+    unsafe { core::mem::transmute::<c::gfp_t, Flags>(raw) }
+}
+
+pub(crate) fn raw_gfp_at_hand() -> Result<c::gfp_t> {
+    fault::point(fault::Site::Allocation)?;
+    Ok(c::SHIM_GFP_AT_HAND)
 }
 
 /// [`gfp`], for an allocator in C.

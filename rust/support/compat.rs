@@ -59,7 +59,7 @@ mod backports {
     }
 
     errors!(EADDRINUSE EADDRNOTAVAIL EAFNOSUPPORT ECONNREFUSED ECONNRESET);
-    errors!(EDESTADDRREQ ENOTCONN EOPNOTSUPP ESHUTDOWN);
+    errors!(EDESTADDRREQ EHOSTUNREACH ENOTCONN EOPNOTSUPP ESHUTDOWN);
 
     /// Waits for a grace period.
     pub fn synchronize_rcu() {

@@ -40,6 +40,13 @@ impl Net {
         (!net.is_null()).then(|| Self(net))
     }
 
+    /// Whether a process, an open file or a mount still uses it. If not, it has been deleted, and
+    /// only waits for references such as this one to go.
+    pub fn is_active(&self) -> bool {
+        // SAFETY: We own a reference.
+        unsafe { c::shim_net_is_active(self.0) }
+    }
+
     /// The namespace, which is alive for as long as `self`.
     pub fn as_ptr(&self) -> *mut c::net {
         self.0
@@ -103,7 +110,17 @@ impl SockAddr {
 
     /// The address, if it is of a family that we know.
     pub fn get(&self) -> Option<SocketAddr> {
-        let (family, rest) = self.0.split_first_chunk()?;
+        self.get_as(self.family())
+    }
+
+    /// The number of its family.
+    pub fn family(&self) -> u16 {
+        u16::from_ne_bytes([self.0[0], self.0[1]])
+    }
+
+    /// The address, read as if it were of `family`.
+    pub fn get_as(&self, family: u16) -> Option<SocketAddr> {
+        let (_, rest) = self.0.split_first_chunk::<2>()?;
         let (port, rest) = rest.split_first_chunk()?;
         let (v4, rest) = rest.split_first_chunk::<4>()?;
         let (v6, rest) = rest.split_first_chunk::<16>()?;
@@ -111,7 +128,7 @@ impl SockAddr {
             u16::from_be_bytes(*port),
             u32::from_ne_bytes(*rest.first_chunk()?),
         );
-        match u16::from_ne_bytes(*family).into() {
+        match family.into() {
             c::AF_INET => Some(SocketAddrV4::new((*v4).into(), port).into()),
             c::AF_INET6 => {
                 let ip = core::net::Ipv6Addr::from(*v6);

@@ -3,6 +3,7 @@
 //! Pages that a device can go on reading after their owner has let go.
 
 use crate::{
+    alloc::raw_gfp_at_hand,
     c,
     raw_gfp, //
 };
@@ -16,7 +17,7 @@ use kernel::{
     prelude::*, //
 };
 
-/// A `struct page` whose contents belong to the holder. Dropping it does not sleep.
+/// A `struct page`, single or compound, whose contents belong to the holder. Dropping it does not sleep.
 ///
 /// Unlike the kernel crate's, it is counted with `get_page` and `put_page`, and lends its bytes.
 ///
@@ -35,10 +36,14 @@ use kernel::{
 ///
 /// # Invariants
 ///
-/// This owns a reference to a page of order 0. Nothing else touches it but a device that was given
-/// a [`Fragment`]. Whoever lets a device write to one must keep the `Page` out of reach meanwhile.
+/// This owns a reference to a single page, or to the head of a compound one, of `size` bytes.
+/// Nothing else touches it but a device that was given a [`Fragment`].
+/// Whoever lets a device write to one must keep the `Page` out of reach meanwhile.
 /// Like all memory that devices fill, the contents count as initialised whatever they are.
-pub struct Page(NonNull<c::page>);
+pub struct Page {
+    raw: NonNull<c::page>,
+    size: usize,
+}
 
 // SAFETY: A page is not tied to a task.
 unsafe impl Send for Page {}
@@ -48,11 +53,25 @@ unsafe impl Sync for Page {}
 impl Page {
     /// Allocates a page of zeroes.
     pub fn new() -> Result<Self> {
-        let flags = raw_gfp()? | kernel::bindings::__GFP_ZERO;
-        // SAFETY: The flags are valid.
-        let page = unsafe { kernel::bindings::alloc_pages(flags, 0) };
-        // INVARIANT: The page is new.
-        NonNull::new(page).map(Self).ok_or(ENOMEM)
+        Self::with_size(PAGE_SIZE)
+    }
+
+    /// Allocates `size` contiguous zeroes, rounded up to a power of two and to a page.
+    pub fn with_size(size: usize) -> Result<Self> {
+        Self::allocate(size, raw_gfp()? | kernel::bindings::__GFP_ZERO)
+    }
+
+    /// Allocates as much if that takes no wait. The contents are whatever was there.
+    pub fn at_hand(size: usize) -> Result<Self> {
+        Self::allocate(size, raw_gfp_at_hand()?)
+    }
+
+    fn allocate(size: usize, flags: c::gfp_t) -> Result<Self> {
+        let order = size.div_ceil(PAGE_SIZE).next_power_of_two().ilog2();
+        // SAFETY: The flags are valid, and the order is checked.
+        let page = NonNull::new(unsafe { c::shim_alloc_compound(flags, order) }).ok_or(ENOMEM)?;
+        // SAFETY: The page is new.
+        Ok(unsafe { Self::from_raw(page) })
     }
 
     /// Takes over a reference to a page.
@@ -61,52 +80,60 @@ impl Page {
     ///
     /// `page` must meet the invariants.
     pub unsafe fn from_raw(page: NonNull<c::page>) -> Self {
-        Self(page)
+        // SAFETY: The page is alive, and is not the tail of another.
+        let size = unsafe { c::shim_page_size(page.as_ptr()) };
+        Self { raw: page, size }
+    }
+
+    /// How many bytes it has.
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     /// The `struct page`, which is alive for as long as `self`.
     pub fn as_ptr(&self) -> *mut c::page {
-        self.0.as_ptr()
+        self.raw.as_ptr()
     }
 
     fn address(&self) -> *mut u8 {
         // SAFETY: The page is alive, and without high memory every page has an address.
-        unsafe { c::shim_page_address(self.0.as_ptr()) }.cast()
+        unsafe { c::shim_page_address(self.raw.as_ptr()) }.cast()
     }
 
     /// The contents.
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: By the invariants, only the holder of `&mut self` could change them.
-        unsafe { slice::from_raw_parts(self.address(), PAGE_SIZE) }
+        unsafe { slice::from_raw_parts(self.address(), self.size) }
     }
 
     /// The contents. A device that is still reading a [`Fragment`] may see old or new bytes.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: By the invariants, no other Rust code can reach them.
-        unsafe { slice::from_raw_parts_mut(self.address(), PAGE_SIZE) }
+        unsafe { slice::from_raw_parts_mut(self.address(), self.size) }
     }
 
     /// A part of the page, to give to a device.
     pub fn share(&self, range: Range<usize>) -> Result<Fragment> {
         // SAFETY: We hold a reference to the page.
-        unsafe { Fragment::pin(self.0, range) }
+        unsafe { Fragment::pin(self.raw, range) }
     }
 }
 
 impl Drop for Page {
     fn drop(&mut self) {
         // SAFETY: We own a reference.
-        unsafe { c::shim_put_page(self.0.as_ptr()) }
+        unsafe { c::shim_put_page(self.raw.as_ptr()) }
     }
 }
 
-/// A range of one page, like a `struct bio_vec`, kept alive for a device.
+/// A range of one folio, like a `struct bio_vec`, kept alive for a device.
 ///
 /// It gives no access to the contents. Dropping it does not sleep.
 ///
 /// # Invariants
 ///
-/// This owns a reference to `page`, and the range is not empty and lies within it.
+/// This owns a reference to the folio of `page`, which keeps that from being split. The range is
+/// counted from `page`, is not empty, and lies within the folio.
 pub struct Fragment {
     page: NonNull<c::page>,
     offset: u32,
@@ -119,23 +146,34 @@ unsafe impl Send for Fragment {}
 unsafe impl Sync for Fragment {}
 
 impl Fragment {
-    /// Takes a new reference to a part of `page`.
+    /// Takes a new reference to a range of `page`, which may go on to the end of its folio.
     ///
     /// # Safety
     ///
     /// `page` must be alive, and of a kind that a reference keeps so: not a slab's, for instance.
     pub unsafe fn pin(page: NonNull<c::page>, range: Range<usize>) -> Result<Self> {
-        if range.is_empty() || range.end > PAGE_SIZE {
-            return Err(EINVAL);
-        }
+        let (offset, size) = (range.start.try_into()?, range.len().try_into()?);
         // SAFETY: The caller vouches for the page.
         unsafe { c::shim_get_page(page.as_ptr()) };
-        // INVARIANT: We have just checked the range and taken the reference.
-        Ok(Self {
-            page,
-            offset: range.start as u32,
-            size: range.len() as u32,
-        })
+        // INVARIANT: We have taken the reference, and the fragment is dropped unless the range is good.
+        let fragment = Self { page, offset, size };
+        // SAFETY: The page is alive.
+        let end = unsafe { c::shim_folio_bytes_from(page.as_ptr()) };
+        (size > 0 && range.end <= end)
+            .then_some(fragment)
+            .ok_or(EINVAL)
+    }
+
+    /// Takes a new reference to a part of this one.
+    pub fn slice(&self, range: Range<usize>) -> Result<Self> {
+        if range.is_empty() || range.end > self.size() {
+            return Err(EINVAL);
+        }
+        let offset = (self.offset() + range.start).try_into()?;
+        let mut part = self.clone();
+        // INVARIANT: The new range is not empty, and lies within the old one.
+        (part.offset, part.size) = (offset, range.len() as u32);
+        Ok(part)
     }
 
     /// The page, which is alive for as long as `self`.
@@ -143,7 +181,7 @@ impl Fragment {
         self.page.as_ptr()
     }
 
-    /// Where the range starts within the page.
+    /// Where the range starts, counted from the page.
     pub fn offset(&self) -> usize {
         self.offset as usize
     }

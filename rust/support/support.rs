@@ -29,6 +29,7 @@ pub mod time;
 pub use alloc::{
     collect,
     gfp,
+    gfp_at_hand,
     no_io,
     raw_gfp, //
 };

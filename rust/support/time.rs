@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! A cheap, coarse clock, and conversions between [`Duration`] and jiffies.
+//! A coarse clock and a fine one, and conversions between [`Duration`] and jiffies.
 
 use crate::c;
 use core::time::Duration;
@@ -17,6 +17,12 @@ pub(crate) fn jiffies() -> u64 {
 /// The time since some fixed point, to the nearest jiffy.
 pub fn now() -> Duration {
     from_jiffies(jiffies())
+}
+
+/// The time since another fixed point, for measuring what is shorter than a jiffy: `ktime_get`.
+pub fn precise() -> Duration {
+    // SAFETY: The function has no requirements.
+    Duration::from_nanos(unsafe { kernel::bindings::ktime_get() } as u64)
 }
 
 /// The length of so many jiffies.

@@ -20,6 +20,7 @@ mod tests {
         MAX_BYTES, //
     };
     use support::{
+        collect,
         fault::{
             self,
             Site, //
@@ -72,6 +73,52 @@ mod tests {
                 wait_until_sent(&near, 1)?;
                 check!(LiveCounts::take().mappings == idle);
             }
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_compound_page_is_one_segment_and_its_buffer_can_make_room_for_another() -> Outcome {
+        const SIZE: usize = 8 * PAGE_SIZE;
+        Rig::run(|rig| {
+            let (near, far) = rig.pair()?;
+            for _ in 0..CAPACITY.receives {
+                send(&near, 1, b"x")?;
+                far.unmap(receive(&far)?.buffer);
+                far.receive_into(far.map(collect(1, || Page::with_size(SIZE))?)?)?;
+            }
+            far.post(false)?;
+
+            let mut page = Page::with_size(SIZE - 1)?;
+            page.bytes_mut().fill(3);
+            check!(
+                page.share(0..SIZE + 1).is_err() && page.share(1..SIZE)?.slice(0..SIZE).is_err()
+            );
+            let mut fragments = collect(1, || page.share(1..SIZE)?.slice(1..SIZE - 1))?;
+            check!(near.try_send(None, &mut fragments, &[b"ok"], true)? && fragments.is_empty());
+            near.post(false)?;
+
+            let mut received = receive(&far)?;
+            check!((received.len, received.immediate) == (SIZE, None));
+            check!(received.buffer.exchange(0, &mut Page::new()?) == Err(EINVAL));
+            let mut page = Page::with_size(SIZE)?;
+            received.buffer.exchange(0, &mut page)?;
+            check!(page.bytes().starts_with(&[3]) && page.bytes().ends_with(b"\x03ok"));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_send_that_meets_an_injected_mapping_failure_can_be_tried_again() -> Outcome {
+        Rig::run(|rig| {
+            let ((near, far), page) = (rig.pair()?, Page::new()?);
+            let idle = LiveCounts::take().mappings;
+            let attempt = || near.try_send(None, &mut collect(2, || page.share(0..8))?, &[], true);
+            fault::arm(Site::Mapping, 2);
+            check!(!attempt()? && LiveCounts::take().mappings == idle);
+            check!(attempt()?);
+            near.post(false)?;
+            check!(receive(&far)?.len == 16);
             Ok(())
         })
     }

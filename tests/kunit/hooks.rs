@@ -5,7 +5,7 @@
 //! `allocation N`, `setup N`, `mapping N` and `post N` fail the Nth such step from now.
 //! `sequence N` makes new sessions number their messages from N.
 //! `leak N` loses N objects of 256 bytes, for the leak check to find.
-//! `limits N` makes every device seem to take no more than N requests in a queue, and 4 segments.
+//! `limits N` makes every device seem to take no more than N requests in a queue.
 
 use kernel::{
     debugfs,
@@ -45,10 +45,7 @@ pub(crate) fn first_sequence_number(real: Seq) -> Seq {
 pub(crate) fn device_limits(real: DeviceLimits) -> DeviceLimits {
     match REQUESTS.load(Relaxed) as usize {
         0 => real,
-        requests => real.and(DeviceLimits {
-            requests,
-            segments: 4,
-        }),
+        requests => DeviceLimits { requests, ..real },
     }
 }
 

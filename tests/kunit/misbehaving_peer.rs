@@ -72,6 +72,8 @@ mod tests {
             NoCredit,
             TooFarAhead,
             Frame,
+            Acknowledgement,
+            Rdma2,
         ]
         .map(describe);
         for text in texts {
@@ -95,6 +97,20 @@ mod tests {
     #[test]
     fn a_credit_message_with_a_wrong_magic() -> Outcome {
         is_cut_off(Violation::Grant, |peer| Ok(send(peer, GRANT, &[1; 16])?))
+    }
+
+    #[test]
+    fn the_first_message_of_rdma2() -> Outcome {
+        Rig::run(|rig| {
+            let listener = rig.listen(FAR)?;
+            let node = Node::start(&rig.services, NEAR, FAR)?;
+            let peer = Rig::answer(&listener)?;
+            send(&peer, GRANT, b"RWIN\0\0\0\x81\0\0\0\x03\0\0\0\x01\0\0\0\0")?;
+            eventually!(node.session.is_over() && node.has_met(Violation::Rdma2.into()));
+            // The lanes of later sessions come up and fail without another line.
+            check!(node.path.suspects_peer());
+            failure(&peer).map(drop)
+        })
     }
 
     #[test]

@@ -8,7 +8,6 @@ use crate::{
     path::Path,
     setup::{
         connector,
-        manager::add_buffers,
         services::{
             Runtime,
             Services, //
@@ -38,11 +37,7 @@ use kernel::{
         Delta, //
     }, //
 };
-use proto::{
-    DeviceLimits,
-    Framing,
-    PathError, //
-};
+use proto::PathError;
 use rdma::{
     state::*,
     Capacity,
@@ -54,6 +49,7 @@ use rdma::{
     Received, //
 };
 use support::{
+    collect,
     executor::{
         Job,
         Next,
@@ -63,7 +59,8 @@ use support::{
     time,
     Deque,
     Name,
-    Net, //
+    Net,
+    Page, //
 };
 
 const fn address([a, b, c, d]: [u8; 4], port: u16) -> SocketAddr {
@@ -272,7 +269,8 @@ impl Rig {
 
     pub(super) fn equip<S: WantsQueues>(id: Id<S>) -> Result<Id<Ready<S>>, Failure> {
         let id = id.create_qp(CAPACITY)?;
-        add_buffers(&id, Framing::Large(2), CAPACITY.receives)?;
+        let add = |_| id.receive_into(id.map(collect(CAPACITY.receive_segments, Page::new)?)?);
+        id.explain((0..CAPACITY.receives).try_for_each(add))?;
         Ok(id)
     }
 
@@ -348,12 +346,7 @@ impl Node {
         };
         let node = Self {
             path: Path::new(drbd::Path::detached(local, peer)?, Tag::new(&settings))?,
-            session: start_session(
-                services,
-                &settings,
-                DeviceLimits::NONE,
-                drbd::Control::detached(),
-            )?,
+            session: start_session(services, &settings, drbd::Control::detached())?,
         };
         connector::start(services, Net::initial(), &node.session, &node.path)?;
         Ok(node)

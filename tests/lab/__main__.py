@@ -7,10 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import LAB, REPO, LabError, root, tools
+from . import LAB, REPO, LabError, profiles, root, tools
 from .kernels import KERNELS, Kernel
 from .modules import STANDIN_APIS, Build, find_drbd, has_drbd
-from .mutants import MUTANTS
+from .mutants import choose
 from .steps import say
 
 
@@ -41,8 +41,7 @@ def modules(options: argparse.Namespace) -> int:
         forms.append(Build(kernel, False, parent=parent))
     else:
         say(f"lab: skipping the build for DRBD, which is not in $LAB/drbd/{kernel.name}")
-    if kernel.has_kunit:
-        forms.append(Build(kernel, True, testing=True, parent=parent))
+    forms.append(Build(kernel, True, testing=True, parent=parent))
     for form in forms:
         form.make("KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror")
     return 0
@@ -60,18 +59,19 @@ def test(options: argparse.Namespace) -> int:
     kernel = KERNELS[options.kernel]
     build(kernel)
     build(KERNELS["stock"])
-    if kernel.has_kunit:
-        build(kernel, testing=True)
+    build(kernel, testing=True)
+    if options.adapter:
+        build(KERNELS["stock"], testing=True)
     for api in STANDIN_APIS:
         Build(kernel, standin=True, api=api).make()
     tools.fetch_crates()
     return enter("pytest", "tests/system", *sys.argv[2:])
 
 
-def build_for_drbd(kernel: Kernel) -> None:
+def build_for_drbd(kernel: Kernel, *, testing: bool = False) -> None:
     kernel.prepare()
     find_drbd(kernel)
-    build(kernel)
+    build(kernel, testing=testing)
 
 
 def bench(_: argparse.Namespace) -> int:
@@ -79,10 +79,10 @@ def bench(_: argparse.Namespace) -> int:
     return enter("python3", "-m", "bench", *sys.argv[2:])
 
 
-def mutants(_: argparse.Namespace) -> int:
-    for kernel in dict.fromkeys(mutant.kernel for mutant in MUTANTS):
+def mutants(options: argparse.Namespace) -> int:
+    for kernel in dict.fromkeys(mutant.kernel for mutant in choose(options.only)):
         kernel.prepare()
-    return enter("python3", "-m", "lab.mutants")
+    return enter("python3", "-m", "lab.mutants", options.only)
 
 
 def mutants_proto(_: argparse.Namespace) -> int:
@@ -111,7 +111,7 @@ def fuzz(options: argparse.Namespace) -> int:
 
 
 def soak(options: argparse.Namespace) -> int:
-    build_for_drbd(KERNELS[options.kernel])
+    build_for_drbd(KERNELS[options.kernel], testing=bool(options.adapter))
     return enter("python3", "-m", "soak", *sys.argv[2:])
 
 
@@ -148,7 +148,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="lab", description="See 'make help'.", allow_abbrev=False)
     parser.add_argument("command", choices=commands)
     parser.add_argument("--kernel", choices=KERNELS, default="debug")
+    parser.add_argument("--adapter", type=profiles.checked, default="")
     parser.add_argument("--minutes", type=int, default=1)
+    parser.add_argument("--only", default="")
     parser.add_argument("--format", action="store_true")
     parser.add_argument("--update", action="store_true")
     options, _ = parser.parse_known_args()

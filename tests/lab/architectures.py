@@ -54,7 +54,11 @@ class Amd64(Architecture):
         root.prepare(root.FOR_DEMO)
 
     def emulator(self) -> list[str]:
-        return ["qemu-system-x86_64", "-accel", *(["kvm", "-cpu", "host"] if has_kvm() else ["tcg"])]
+        return [
+            "qemu-system-x86_64",
+            "-accel",
+            *(["kvm", "-cpu", "host"] if has_kvm() else ["tcg"]),
+        ]
 
     def boot_options(self, cpus: int) -> str:
         # The clock's watchdog waits for another CPU with interrupts off. Early in the boot, that

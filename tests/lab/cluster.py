@@ -4,7 +4,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from . import LabError
+from . import LabError, profiles
 from .excuses import C_NODE, EXCUSES
 from .modules import Build
 from .node import Node, Rack, each, parse_fields
@@ -18,7 +18,12 @@ class Cluster(ABC):
     c_on_trial = False
 
     def __init__(
-        self, rack: Rack, build: Build, transports: Sequence[str], parameters: str = ""
+        self,
+        rack: Rack,
+        build: Build,
+        transports: Sequence[str],
+        parameters: str = "",
+        adapter: str = "",
     ) -> None:
         self.rack = rack
         self.links = rack.links
@@ -27,11 +32,13 @@ class Cluster(ABC):
         self.a, self.b = self.nodes[:2]
         self.slowness = rack.kernel.slowness
         self.parameters = parameters
+        self.adapter = adapter
         self.outsiders: list[Node] = []
         each(self.nodes, lambda node: self.load(node, transports[node.index]))
 
     def load(self, node: Node, transport: str) -> None:
-        node.load(transport, self.build, self.parameters if transport == "rust" else "")
+        parameters = f"{self.parameters} {profiles.parameter(self.adapter, node.index)}"
+        node.load(transport, self.build, parameters if transport == "rust" else "")
 
     def outsider(self) -> Node:
         """One more node, with our transport, that is not in the configuration."""

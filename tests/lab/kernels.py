@@ -18,7 +18,7 @@ JOBS = f"-j{os.cpu_count()}"
 # A guest sees only these modules, so the kernel's own drbd.ko (8.4) can never be loaded.
 BOOT_MODULES = "virtio_pci virtio_console 9pnet_virtio 9p overlay".split()
 GUEST_MODULES = """
-    virtio_net rdma_rxe rdma_cm rdma_ucm siw brd loop ext4 veth dummy bonding
+    virtio_net rdma_rxe rdma_cm rdma_ucm siw brd loop ext4 veth dummy bonding 8021q
     lru_cache crc32c hmac sha256 tls
 """.split()
 

@@ -29,14 +29,22 @@ class Mutant:
     case: kunit.Case
     kernel: Kernel
     cpus: int
+    parameters: str
 
     @classmethod
     def read(cls, patch: Path) -> "Mutant":
         text = patch.read_text()
-        header = dict(re.findall(r"(?m)^(Case|Kernel|CPUs): (\S+)$", text))
+        header = dict(re.findall(r"(?m)^(Case|Kernel|CPUs|Parameters): (\S+)$", text))
         [case] = [case for case in kunit.CASES if str(case) == header["Case"]]
         kernel = KERNELS[header.get("Kernel", "debug")]
-        return cls(patch, text.partition("\n")[0], case, kernel, int(header.get("CPUs", 1)))
+        return cls(
+            patch,
+            text.partition("\n")[0],
+            case,
+            kernel,
+            int(header.get("CPUs", 1)),
+            header.get("Parameters", ""),
+        )
 
     def build(self) -> Build:
         source = SCRATCH / "source"
@@ -58,7 +66,7 @@ class Mutant:
         with Rack(self.kernel, SCRATCH / "logs" / self.patch.stem, self.cpus) as rack:
             [node] = rack.nodes(1)
             node.run(f"printf {self.case} >/sys/module/kunit/parameters/filter_glob")
-            node.load("rust", build)
+            node.load("rust", build, self.parameters)
             try:
                 passed = kunit.run(node, [self.case])
             except kunit.CaseFailed as failure:
@@ -71,15 +79,20 @@ class Mutant:
 MUTANTS = [Mutant.read(patch) for patch in sorted((REPO / "tests/mutants").glob("*.patch"))]
 
 
-def main() -> int:
+def choose(only: str) -> list[Mutant]:
+    return [mutant for mutant in MUTANTS if re.search(only, mutant.patch.stem)]
+
+
+def main(only: str) -> int:
+    chosen = choose(only)
     caught = 0
-    for mutant in MUTANTS:
+    for mutant in chosen:
         verdict = mutant.catch()
         caught += verdict is not None
         print(f"{mutant.title}\n    {verdict or 'NOT CAUGHT'}", flush=True)
-    print(f"{caught} of {len(MUTANTS)} caught")
-    return int(caught < len(MUTANTS))
+    print(f"{caught} of {len(chosen)} caught")
+    return int(not chosen or caught < len(chosen))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1]))

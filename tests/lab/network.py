@@ -11,6 +11,7 @@ import random
 import socket
 import threading
 import time
+from collections.abc import Callable
 
 FRAME = 1 << 14
 
@@ -36,6 +37,7 @@ class Switch:
         self.delay = 0.0
         self.loss = 0.0
         self.largest_frame = FRAME
+        self.drops: Callable[[bytes], bool] | None = None
 
     def plug(self, mac: str) -> socket.socket:
         """Makes a port for this address, in place of any earlier one, and returns the far end."""
@@ -61,7 +63,11 @@ class Switch:
     def _forward(self, end: socket.socket, source: bytes) -> None:
         with contextlib.suppress(OSError):
             while frame := end.recv(FRAME):
-                if self.cut or len(frame) > self.largest_frame:
+                if (
+                    self.cut
+                    or len(frame) > self.largest_frame
+                    or (self.drops and self.drops(frame))
+                ):
                     continue
                 if self.loss and self._random.random() < self.loss:
                     continue

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Guests on soft-RoCE, with a transport module to load, and a kernel log to answer for."""
+"""Guests on soft-RoCE or soft-iWARP, with a transport module to load, and a kernel log to answer for."""
 
 import contextlib
 import re
@@ -19,6 +19,7 @@ from .network import Switch, wire
 T = TypeVar("T")
 
 NAMES = ("alfa", "bravo", "charlie")
+DRIVERS = {"rxe": "rdma_rxe", "siw": "siw"}
 SUBNETS = ("192.0.2", "198.51.100")
 
 TROUBLE = re.compile(
@@ -38,7 +39,10 @@ def each(nodes: Iterable["Node"], work: Callable[["Node"], T]) -> list[T]:
 
 
 class Node(Guest):
-    """A guest with an rxe device on each link. `runs` names its transport: rust, c, tcp or none."""
+    """A guest with a device of `driver`, rxe or siw, on each link.
+
+    `runs` names its transport: rust, c, tcp or none.
+    """
 
     def __init__(
         self,
@@ -48,8 +52,10 @@ class Node(Guest):
         logs: Path,
         cpus: int,
         root: Path,
+        driver: str,
     ) -> None:
         self.index = index
+        self.driver = driver
         self.runs = ""
         # The log that has failed its check, and has been cleared by that.
         self.refused_log = ""
@@ -68,23 +74,29 @@ class Node(Guest):
         return f"2001:db8:{link + 1}::{self.index + 1}"
 
     def set_up(self) -> None:
-        script = ["modprobe -a virtio_net rdma_rxe rdma_cm", "ip link set lo up"]
+        script = [f"modprobe -a virtio_net {DRIVERS[self.driver]} rdma_cm", "ip link set lo up"]
         for link in range(len(SUBNETS)):
             script += [
                 f"echo 0 >/proc/sys/net/ipv6/conf/eth{link}/accept_dad",
                 f"ip link set eth{link} mtu {MTU} up",
                 f"ip address add {self.ip(link)}/24 dev eth{link}",
                 f"ip address add {self.ip6(link)}/64 dev eth{link}",
-                f"rdma link add rxe{link} type rxe netdev eth{link}",
+                self.add_device_command(link),
             ]
         self.run("\n".join(script), timeout=90)
         self.check_log()
 
+    def device(self, link: int = 0) -> str:
+        return f"{self.driver}{link}"
+
+    def add_device_command(self, link: int) -> str:
+        return f"rdma link add {self.device(link)} type {self.driver} netdev eth{link}"
+
     def add_device(self, link: int = 0) -> None:
-        self.run(f"rdma link add rxe{link} type rxe netdev eth{link}")
+        self.run(self.add_device_command(link))
 
     def delete_device(self, link: int = 0) -> None:
-        self.run(f"rdma link delete rxe{link}", timeout=5)
+        self.run(f"rdma link delete {self.device(link)}", timeout=5)
 
     def packets(self) -> int:
         """How many packets have passed both interfaces, in either direction."""
@@ -149,6 +161,10 @@ class Node(Guest):
     def inject(self, site: str, nth: int) -> None:
         """Has the test build fail the nth step of this kind from now."""
         self.run(f"echo {site} {nth} >/sys/kernel/debug/{NAME}/inject")
+
+    def fail_adapter(self, device: str = "all") -> None:
+        """Injects a failure of a device's queue pairs, if it has a profile."""
+        self.run(f"echo {device} >/sys/module/{NAME}/parameters/fail_adapter")
 
     def has_injected(self) -> bool:
         """Whether every failure that was asked for has happened."""
@@ -231,9 +247,16 @@ class Rack:
     """
 
     def __init__(
-        self, kernel: Kernel, logs: Path, cpus: int = 1, direct: bool = False, root: Path | None = None
+        self,
+        kernel: Kernel,
+        logs: Path,
+        cpus: int = 1,
+        direct: bool = False,
+        root: Path | None = None,
+        driver: str = "rxe",
     ) -> None:
         self.kernel = kernel
+        self.driver = driver
         self.logs = logs
         self.links = [Switch() for _ in SUBNETS]
         self._cpus = cpus
@@ -263,7 +286,9 @@ class Rack:
             ends = [pair[index] for pair in wires] or [
                 switch.plug(Node.mac(index, link)) for link, switch in enumerate(self.links)
             ]
-            self._nodes[index] = Node(index, self.kernel, ends, self.logs, self._cpus, self._root)
+            self._nodes[index] = Node(
+                index, self.kernel, ends, self.logs, self._cpus, self._root, self.driver
+            )
         each([self._nodes[index] for index in dead], Node.set_up)
         return [self._nodes[index] for index in range(count)]
 

@@ -9,13 +9,13 @@ import time
 from contextlib import ExitStack
 from random import Random
 
-from lab import LAB, LabError
+from lab import LAB, LabError, profiles
 from lab.excuses import EXCUSES
 from lab.kernels import KERNELS
 from lab.node import Node, Rack, each
 from lab.steps import say
 
-from .faults import WEIGHTS
+from .faults import weights
 from .herd import Herd
 
 # Of each kind. A fault that comes more often than this is no longer a rare one of somebody else's.
@@ -29,7 +29,8 @@ def note(herd: Herd, event: str) -> None:
 
 def overlapping_faults(herd: Herd, rng: Random, pace: float) -> None:
     """One to three different faults, which start one after the other, and end in reverse."""
-    chosen = rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=rng.randint(1, 3))
+    choices = weights(herd)
+    chosen = rng.choices(list(choices), list(choices.values()), k=rng.randint(1, 3))
     with ExitStack() as faults:
         for fault in dict.fromkeys(chosen):
             note(herd, fault.__name__.replace("_", " "))
@@ -81,7 +82,7 @@ def episode(herd: Herd, seed: str) -> None:
 
 def soak(rack: Rack, options: argparse.Namespace) -> None:
     EXCUSES.limit = MOST_EXCUSES
-    herd = Herd(rack, options.parameters)
+    herd = Herd(rack, options.parameters, options.adapter)
     start = time.monotonic()
     try:
         for number in itertools.count(1):
@@ -98,15 +99,15 @@ def soak(rack: Rack, options: argparse.Namespace) -> None:
     for event, count in sorted(herd.tally.items()):
         print(f"{count:10} {event}")
     print(EXCUSES.summary())
-    print(
-        f"soak: clean after {minutes:.0f} minutes on {rack.kernel.name}, with SEED={options.seed}"
-    )
+    where = rack.kernel.name + f" under the profile {options.adapter}" * bool(options.adapter)
+    print(f"soak: clean after {minutes:.0f} minutes on {where}, with SEED={options.seed}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="soak")
     parser.add_argument("--kernel", choices=KERNELS, default="stock")
     parser.add_argument("--cpus", type=int, default=1)
+    parser.add_argument("--adapter", type=profiles.checked, default="")
     parser.add_argument("--minutes", type=int, default=60)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--parameters", default="", help="module parameters for our transport")

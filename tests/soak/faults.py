@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the schedule can do. Each fault is a context: it lasts until that is left."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from random import Random
 
 from lab.node import Node
@@ -75,8 +75,17 @@ def reset_a_secondary(herd: Herd, rng: Random) -> Iterator[None]:
     yield
 
 
+@contextmanager
+def inject_an_adapter_failure(herd: Herd, rng: Random) -> Iterator[None]:
+    node = _ours(herd, rng)
+    node.fail_adapter(rng.choice([node.device(0), node.device(1), "all"]))
+    yield
+
+
+Fault = Callable[[Herd, Random], AbstractContextManager[None]]
+
 # Resets are rare only because a boot takes long.
-WEIGHTS = {
+WEIGHTS: dict[Fault, int] = {
     cut_a_link: 6,
     cut_both_links: 3,
     delay_packets: 4,
@@ -85,3 +94,8 @@ WEIGHTS = {
     remove_a_path: 4,
     reset_a_secondary: 1,
 }
+
+
+def weights(herd: Herd) -> dict[Fault, int]:
+    """Only a profile can fail as an adapter does."""
+    return WEIGHTS | ({inject_an_adapter_failure: 6} if herd.adapter else {})

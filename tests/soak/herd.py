@@ -22,8 +22,9 @@ SPOILT = "DRBD dropped a bitmap, and the replica was resynced"
 class Herd(Drbd):
     """`a` is the primary. At most one node runs the C transport, and that is a secondary."""
 
-    def __init__(self, rack: Rack, parameters: str) -> None:
-        super().__init__(rack, Build(rack.kernel, standin=False), ["rust"] * 3, parameters)
+    def __init__(self, rack: Rack, parameters: str, adapter: str = "") -> None:
+        build = Build(rack.kernel, standin=False, testing=bool(adapter))
+        super().__init__(rack, build, ["rust"] * 3, parameters, adapter)
         self.tally: Counter[str] = Counter()
         # The seed of the writes that are yet to be checked, and their counts once those are final.
         self.seed = ""

@@ -10,7 +10,7 @@ import traceback
 
 import pytest
 
-from lab import LAB, REPO
+from lab import LAB, REPO, profiles
 from lab.cluster import Standin
 from lab.drbd import Drbd
 from lab.excuses import EXCUSES
@@ -20,12 +20,17 @@ from lab.node import Rack
 from lab.steps import digest
 
 RESULTS = LAB / "results"
+# What ADAPTER runs, unless ONLY says otherwise.
+UNDER_A_PROFILE = r"test_(replication|paths|flow|devices)\.py"
 
 
 def pytest_addoption(parser):
     parser.addoption("--kernel", default="debug")
     parser.addoption("--cpus", type=int, default=1)
     parser.addoption("--only", help="run the tests whose names contain this, or match this regex")
+    parser.addoption(
+        "--adapter", default="", type=profiles.checked, help="profiles under our nodes"
+    )
     parser.addoption("--full", action="store_true")
     parser.addoption("--brief", action="store_true", help="with --full: all tests, but short forms")
     parser.addoption("--resume", action="store_true", help="leave out what has passed already")
@@ -45,7 +50,7 @@ def pytest_configure(config):
     )
     settings = [
         str(config.getoption(name))
-        for name in ("kernel", "cpus", "transport", "parameters", "brief")
+        for name in ("kernel", "cpus", "transport", "parameters", "brief", "adapter")
     ]
     config.passed_file = RESULTS / "passed" / digest(sources.stdout, *settings)
     config.passed_file.parent.mkdir(parents=True, exist_ok=True)
@@ -54,16 +59,21 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     passed = config.passed_file
     done = passed.read_text().splitlines() if config.option.resume and passed.exists() else []
+    only = config.option.only or (UNDER_A_PROFILE if config.option.adapter else "")
     wanted = [
         item
         for item in items
         if (config.option.full or not item.get_closest_marker("full"))
-        and re.search(config.option.only or "", item.nodeid)
+        and (config.option.full or only or not item.get_closest_marker("on_request"))
+        and re.search(only, item.nodeid)
         and item.nodeid not in done
     ]
     # Tests without guests come first, and each kernel is booted once.
     wanted.sort(
-        key=lambda item: ("lab" in item.fixturenames, bool(item.get_closest_marker("stock")))
+        key=lambda item: (
+            "lab" in item.fixturenames,
+            *(bool(item.get_closest_marker(name)) for name in ("stock", "iwarp")),
+        )
     )
     config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
     items[:] = wanted
@@ -79,10 +89,10 @@ class Racks:
         self.cpus = cpus
         self.current = None
 
-    def get(self, kernel):
-        if self.current and self.current.kernel is not kernel:
+    def get(self, kernel, driver):
+        if self.current and (self.current.kernel, self.current.driver) != (kernel, driver):
             self.retire()
-        self.current = self.current or Rack(kernel, RESULTS / "guests", self.cpus)
+        self.current = self.current or Rack(kernel, RESULTS / "guests", self.cpus, driver=driver)
         return self.current
 
     def retire(self):
@@ -107,6 +117,7 @@ class Lab:
         self.kernel = KERNELS[
             "stock" if request.node.get_closest_marker("stock") else self.options.kernel
         ]
+        self.driver = "siw" if request.node.get_closest_marker("iwarp") else "rxe"
         self.random = random.Random(request.node.name)
         self._node = request.node
         self._racks = racks
@@ -120,16 +131,20 @@ class Lab:
         """Lets a seeded while pass, so that the next step meets another state each time."""
         time.sleep(self.random.uniform(0, most))
 
-    def _start(self, kind, transports, testing, parameters, **form):
-        if testing and not self.kernel.has_kunit:
-            pytest.skip("the test build needs a kernel with KUnit")
+    def _start(self, kind, transports, testing, parameters, adapter, **form):
         transports = transports or [self.options.transport] * 2
-        if testing and transports[0] != "rust":
-            pytest.skip("only our transport has injection hooks")
-        build = Build(self.kernel, kind is Standin, testing, **form)
-        self.record_host(standin=kind is Standin)
         parameters = parameters or self.options.parameters
-        self._cluster = kind(self._racks.get(self.kernel), build, transports, parameters)
+        if (testing or adapter) and transports[0] != "rust":
+            pytest.skip("only our transport has injection hooks and profiles")
+        if self.driver == "siw" and ("c" in transports or "extension=off" in parameters):
+            pytest.skip("iWARP needs wire version 2")
+        # Profiles are models on top of rxe, and the stand-in's tests are about DRBD's contract.
+        if adapter is None:
+            adapter = self.options.adapter if kind is Drbd and self.driver == "rxe" else ""
+        build = Build(self.kernel, kind is Standin, testing or bool(adapter), **form)
+        self.record_host(standin=kind is Standin)
+        rack = self._racks.get(self.kernel, self.driver)
+        self._cluster = kind(rack, build, transports, parameters, adapter)
         self._cluster.c_on_trial = self.options.transport == "c"
         return self._cluster
 
@@ -142,21 +157,21 @@ class Lab:
         except NoDrbd as reason:
             (pytest.fail if self.options.require_drbd else pytest.skip)(f"needs DRBD: {reason}")
 
-    def drbd(self, *transports, testing=False, parameters=""):
+    def drbd(self, *transports, testing=False, parameters="", adapter=None):
         self.need_drbd()
-        return self._start(Drbd, transports, testing, parameters)
+        return self._start(Drbd, transports, testing, parameters, adapter)
 
-    def standin(self, *, testing=False, parameters="", **form):
-        return self._start(Standin, (), testing, parameters, **form)
+    def standin(self, *, testing=False, parameters="", adapter=None, **form):
+        return self._start(Standin, (), testing, parameters, adapter, **form)
 
     def cluster(self, **settings):
         """Two of our nodes: on DRBD if that is there or required, and else on the stand-in."""
         real = has_drbd(self.kernel) or self.options.require_drbd
         return (self.drbd if real else self.standin)(**settings)
 
-    def kunit_node(self):
+    def kunit_node(self, adapter=""):
         """The suites need the module loaded, but never reach its host, so none is recorded."""
-        node = self.cluster(testing=True).a
+        node = self.cluster(testing=True, adapter=adapter).a
         self._node.user_properties.clear()
         return node
 

@@ -220,3 +220,23 @@ def test_the_manual_page_has_every_option_that_help_has(command, capsys):
     page = subprocess.check_output(["man", "-l", REPO / "docs/drbd-rdma.8"], text=True)
     section = re.search(rf"(?ms)^   {command}\n(.*?)^ {{0,3}}\w", page)[1]
     assert set(re.findall(r"--[a-z-]+", section)) == options
+
+
+def test_a_bond_of_infiniband_interfaces_is_served_by_its_active_port(tmp_path):
+    (tmp_path / "net/bond0").mkdir(parents=True)
+    for number, state in enumerate(("1: DOWN", "4: ACTIVE")):
+        interface = tmp_path / f"net/ib{number}"
+        device = interface / f"device/infiniband/mlx5_{number}"
+        (device / "ports/1").mkdir(parents=True)
+        (device / "ports/1/state").write_text(state)
+        (device / "node_type").write_text("1: CA")
+        (interface / "dev_port").write_text("0")
+        (tmp_path / f"net/bond0/lower_ib{number}").symlink_to(interface)
+    assert doctor.find_port("bond0", tmp_path) == doctor.Port("mlx5_1", "ACTIVE", iwarp=False)
+    assert doctor.find_port("eth0", tmp_path) is None
+
+
+def test_only_an_unusual_page_size_is_mentioned():
+    assert not list(doctor.check_page_size(4096))
+    [(_, finding)] = doctor.check_page_size(65536)
+    assert finding.startswith("pages have 64 KiB")

@@ -30,6 +30,24 @@ def test_nodes_that_connect_at_the_same_instant_agree(lab):
 
 
 @pytest.mark.stock
+def test_a_connection_comes_up_though_the_last_message_of_its_handshake_is_lost(lab):
+    cluster = lab.drbd()
+    lost = []
+
+    def is_ready_to_use(frame):
+        # The opcode of a RoCE datagram, and that attribute of the connection manager.
+        if found := frame[42:43] == b"\x64" and frame[78:80] == b"\x00\x14":
+            lost.append(frame)
+        return found
+
+    cluster.links[0].drops = is_ready_to_use
+    cluster.up()
+    cluster.write()
+    assert lost
+    assert not any(node.complaints() for node in cluster.nodes)
+
+
+@pytest.mark.stock
 @pytest.mark.parametrize("family", ["ipv4", pytest.param("ipv6", marks=pytest.mark.full)])
 def test_a_stranger_is_refused_and_named(lab, family):
     def ip(node):

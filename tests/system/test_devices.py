@@ -76,7 +76,9 @@ def test_the_addresses_move_to_other_devices_under_writes(lab):
     for node in cluster.nodes:
         node.run(f"ip address add {node.ip()}/24 dev eth1")
     cluster.wait_connected(timeout=60)
-    assert "link rxe1/1 " in cluster.a.run("rdma resource show cm_id | grep LISTEN")
+    assert f"link {cluster.a.device(1)}/1 " in cluster.a.run(
+        "rdma resource show cm_id | grep LISTEN"
+    )
     stop()
     cluster.settle()
 
@@ -86,14 +88,17 @@ def test_the_addresses_move_to_other_devices_under_writes(lab):
 @pytest.mark.parametrize("fail_over_mac", ["none", "active"])
 def test_a_bond_failover_is_followed_without_waiting_for_a_timeout(lab, fail_over_mac):
     cluster = lab.drbd()
-    script = """rdma link delete rxe0; rdma link delete rxe1; modprobe bonding max_bonds=0
+    script = """rdma link delete {driver}0; rdma link delete {driver}1; modprobe bonding max_bonds=0
         ip link add bond0 mtu 9000 type bond mode active-backup fail_over_mac {}
         for slave in eth0 eth1; do
             ip address flush $slave; ip link set $slave down; ip link set $slave master bond0
         done
         ip address add {}/24 dev bond0; ip link set bond0 up
-        rdma link add rxe0 type rxe netdev bond0"""
-    each(cluster.nodes, lambda node: node.run(script.format(fail_over_mac, node.ip())))
+        rdma link add {driver}0 type {driver} netdev bond0"""
+    each(
+        cluster.nodes,
+        lambda node: node.run(script.format(fail_over_mac, node.ip(), driver=node.driver)),
+    )
     cluster.up()
     stop = cluster.start_writing()
     cluster.wait_progress()
@@ -132,27 +137,44 @@ def test_all_can_be_torn_down_after_the_interface_has_been_down(lab):
     cluster.write()
 
 
-@pytest.mark.full
-@pytest.mark.reboot
-def test_an_iwarp_device_is_named_in_one_line_and_the_other_path_is_used(lab):
-    if not lab.kernel.has_kunit:
-        pytest.skip("the stock kernel has no siw")
-    cluster = lab.drbd()
-    a = cluster.a
-    a.delete_device(0)
-    a.run("modprobe siw; rdma link add siw0 type siw netdev eth0")
-    cluster.configure(links=2)
-    cluster.join(links=1)
-    if a.runs == "rust":
-        a.wait_for("retries", lambda: int(cluster.transport(a)[1][0]["attempts"]) > 3)
-        [complaint] = a.complaints()
-        assert "siw0 is an iWARP device" in complaint
-
-
-def test_sizes_shrink_to_the_injected_limits_of_a_small_device(lab):
+def test_a_small_device_joins_a_session_that_has_begun_on_a_larger_one(lab):
     cluster = lab.drbd(testing=True)
-    cluster.a.inject("limits", 20)
     cluster.up(net={"sndbuf-size": "10M", "rcvbuf-size": "10M"})
+    cluster.a.inject("limits", 20)
+    for node in cluster.nodes:
+        cluster.change_path(node, "add", 1)
+    cluster.wait_paths(2)
+    for node in cluster.nodes:
+        cluster.change_path(node, "del", 0)
+    cluster.wait_paths(1)
     cluster.write()
-    assert cluster.a.wait_for_message("using .* for rcvbuf-size 10485760: that is the most")
-    assert int(cluster.transport(cluster.b)[1][0]["data_credits"]) < 10
+    assert int(cluster.transport(cluster.b)[1][0]["data_credits"]) < 20
+    assert cluster.connects(cluster.a) == 1
+
+
+@pytest.mark.stock
+@pytest.mark.reboot
+@pytest.mark.parametrize(
+    "command",
+    ["link set eth0 down", pytest.param("address flush eth0", marks=pytest.mark.full)],
+    ids=["port", "address"],
+)
+def test_a_port_that_goes_down_is_left_at_once(lab, command):
+    """With these timeouts, silence alone would take half a minute to tell."""
+    cluster = lab.drbd()
+    cluster.up(links=2, net={"ping-timeout": 300, "timeout": 600, "ping-int": 120})
+    cluster.a.run(f"ip {command}")
+    cluster.wait_paths(1, timeout=10)
+    assert cluster.a.wait_for_message("the device's port is down, or has lost the local address")
+    cluster.write()
+    assert cluster.connects(cluster.a) == 1
+
+
+@pytest.mark.stock
+def test_a_renamed_device_is_shown_by_its_new_name(lab):
+    cluster = lab.drbd()
+    cluster.up()
+    a = cluster.a
+    a.run(f"rdma dev set {a.device()} name renamed0")
+    assert cluster.transport(a)[1][0]["device"] == "renamed0"
+    a.run(f"rdma dev set renamed0 name {a.device()}")

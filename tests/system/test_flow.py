@@ -136,6 +136,32 @@ def test_a_diskless_node_reads_into_an_unaligned_buffer(lab, server):
     cluster.a.run("drbdadm secondary r0")
 
 
+def test_a_diskless_c_node_reads_whole_pages_from_ours(lab):
+    """C takes one message for each page, so this is a test of its own on KERNEL=arm64."""
+    cluster = lab.drbd("c", "rust")
+    cluster.up(diskless=[cluster.a], megabytes=4)
+    cluster.fio(f"--rw=randwrite --bsrange=4k-256k --iodepth=32 --refill_buffers {CHECKED}")
+    read = cluster.a.run(f"dd if={DEVICE} bs=1M iflag=direct status=none | md5sum")
+    assert [read] == cluster.digests(cluster.b)
+    cluster.a.run("drbdadm secondary r0")
+
+
+@pytest.mark.stock
+def test_buffers_grow_under_load_and_shrink_after_it(lab):
+    cluster = lab.drbd()
+    cluster.up()
+
+    def figure(name, node=cluster.b):
+        return int(cluster.transport(node)[1][0][name])
+
+    idle = figure("buffer_bytes")
+    stop = cluster.start_writing("--rw=write --bs=1m --iodepth=4")
+    cluster.b.wait_for("more buffers", lambda: figure("buffer_bytes") > 4 * idle)
+    stop()
+    cluster.b.wait_for("fewer buffers", lambda: figure("buffer_bytes") <= idle)
+    assert figure("round_trip_us", cluster.a) > 0
+
+
 @pytest.mark.full
 @pytest.mark.stock
 def test_a_deeper_queue_never_costs_more_packets_for_each_write(lab):

@@ -30,6 +30,16 @@ def test_kunit(lab, passed, case):
     assert case.name in passed[case.suite], "it did not run, or its suite did not pass"
 
 
+def test_data_survives_real_dma(lab):
+    """This is what the mutants that leave out a sync are measured against."""
+    if not lab.kernel.has_kunit:
+        pytest.skip("Debian's kernels have no KUnit")
+    cases = [case for case in kunit.CASES if case.suite == "data"]
+    node = lab.kunit_node(adapter="sge30")
+    assert kunit.run(node, cases) == {case.name for case in cases}
+    node.run("sh /src/tests/kunit/network.sh down")
+
+
 @pytest.mark.harness
 @pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: mutant.patch.stem)
 def test_a_mutant_applies_and_the_docs_name_its_case(mutant):

@@ -82,7 +82,7 @@ def test_a_ninth_path_waits_for_a_free_place(lab):
     cluster.path_links.remove(0)
     for node in (a, b):
         cluster.adjust(node)
-    a.wait_for_message(f"{address(a, 8)}:7789 - .*: up on rxe0")
+    a.wait_for_message(f"{address(a, 8)}:7789 - .*: up on {a.device()}")
     cluster.wait_paths(8)
     cluster.write()
     assert cluster.connects(a) == 1
@@ -102,8 +102,10 @@ def test_a_path_that_shares_its_addresses_and_one_port_leaves_the_other_alone(la
         assert (first["state"], first["reconnects"], second["attempts"]) == ("up", "0", "0")
 
 
-def test_streams_stay_in_order_over_a_slow_path_and_across_the_wrap(lab):
-    cluster = lab.cluster(testing=True)
+@pytest.mark.parametrize("extension", ["on", "off"])
+def test_streams_stay_in_order_over_a_slow_path_and_across_the_wrap(lab, extension):
+    """Only wire version 1 has numbers that wrap."""
+    cluster = lab.cluster(testing=True, parameters=f"extension={extension}")
     for node in cluster.nodes:
         node.inject("sequence", 2**30 - 20)
     cluster.links[1].delay = 0.05
@@ -173,7 +175,7 @@ def test_a_cut_path_to_a_c_peer_ends_the_connection_if_writes_are_in_doubt(lab, 
     ("peer", "links", "connects"),
     [
         ("rust", 2, 1),
-        pytest.param("rust", 1, 2, marks=pytest.mark.full),
+        pytest.param("rust", 1, 1, marks=pytest.mark.full),
         pytest.param("c", 1, 2, marks=pytest.mark.full),
     ],
 )
@@ -188,19 +190,16 @@ def test_an_injected_failure_of_a_post_in_a_resync_leaves_no_gap(lab, peer, link
     assert cluster.connects(cluster.a) == connects
 
 
-@pytest.mark.full
-def test_an_injected_mapping_failure_in_a_resend_leaves_no_mapping_behind(lab):
-    cluster = lab.drbd(testing=True)
-    cluster.up(links=2)
-    a = cluster.a
-    stop = cluster.start_writing("--rw=write --bs=1m --iodepth=4")
-    cluster.wait_progress()
-    cluster.links[0].cut = True
-    # The log is full by then, so the next mapping is for what the first path has lost.
-    time.sleep(0.5 * cluster.slowness)
-    a.inject("mapping", 1)
-    a.wait_for_message(f"path {a.ip(1)}:.*an RDMA call or an allocation failed")
-    cluster.links[0].mend()
-    a.wait_for("a reconnect", lambda: cluster.connects(a) == 2)
+@pytest.mark.parametrize("extension", ["on", pytest.param("off", marks=pytest.mark.full)])
+def test_injected_mapping_failures_only_delay_writes(lab, extension):
+    cluster = lab.drbd(testing=True, parameters=f"extension={extension}")
+    cluster.up()
+    stop = cluster.start_writing("--rw=write --bs=256k --iodepth=4")
+    for nth in range(1, lab.scale(4, 40)):
+        for node in cluster.nodes:
+            node.inject("mapping", nth)
+            node.wait_for("the failure", node.has_injected)
     stop()
     cluster.settle()
+    assert not any(node.complaints() for node in cluster.nodes)
+    assert cluster.transport(cluster.a)[1][0]["reconnects"] == "0"

@@ -70,8 +70,11 @@ def test_the_standin_gets_every_byte_and_sees_no_breach_of_contract(lab, extensi
 
 def test_a_node_without_the_extension_talks_plainly_to_one_with_it(lab):
     cluster = lab.drbd("rust", "rust")
+    if lab.driver == "siw":
+        pytest.skip("iWARP needs wire version 2")
     cluster.b.unload()
-    cluster.b.load("rust", cluster.build, "extension=off")
+    cluster.parameters = "extension=off"
+    cluster.load(cluster.b, "rust")
     cluster.up()
     cluster.write()
     assert [cluster.transport(node)[0]["features"] for node in cluster.nodes] == ["failover"] * 2
@@ -85,6 +88,22 @@ def test_ipv6(lab):
 
 
 @pytest.mark.stock
+@pytest.mark.parametrize(
+    "form",
+    ["sdp:{}:7789", "ssocks:{}:7789", "ipv6:[::ffff:{}]:7789"],
+    ids=["sdp", "ssocks", "mapped"],
+)
+def test_other_ways_to_write_an_ipv4_address_mean_the_same(lab, form):
+    cluster = lab.drbd()
+    cluster.configure()
+    a, b = cluster.nodes
+    cluster.change_path(a, "del", 0)
+    a.run(f"drbdsetup new-path r0 1 '{form.format(a.ip())}' '{form.format(b.ip())}'")
+    cluster.join()
+    assert cluster.transport(a)[1][0]["peer"] == f"{b.ip()}:{PORT}"
+
+
+@pytest.mark.stock
 @pytest.mark.reboot
 def test_link_local_addresses_are_told_apart_by_their_interfaces_and_need_them(lab):
     cluster = lab.drbd()
@@ -94,7 +113,7 @@ def test_link_local_addresses_are_told_apart_by_their_interfaces_and_need_them(l
             node.run(f"ip address add fe80::{node.index + 1}/64 dev eth{link} nodad")
     cluster.up(links=2, address=lambda node, link: f"fe80::{node.index + 1}%eth{link}")
     cluster.write()
-    assert [path["device"] for path in cluster.transport(a)[1]] == ["rxe0", "rxe1"]
+    assert [path["device"] for path in cluster.transport(a)[1]] == [a.device(0), a.device(1)]
     assert [line for line in a.messages() if "refused" in line] == []
 
     a.run("drbdsetup new-path r0 1 ipv6:[fe80::1]:7790 ipv6:[fe80::2]:7790")
@@ -111,16 +130,18 @@ def test_three_nodes_share_one_listener_each(lab, third):
 
 
 @pytest.mark.reboot
-def test_a_path_lives_in_the_namespace_that_it_was_made_in(lab):
+def test_a_path_lives_in_the_namespace_that_it_was_made_in_and_lets_that_be_deleted(lab):
     if not lab.kernel.rxe_has_namespaces:
         pytest.skip("rxe works in network namespaces only from Linux 7.1")
     cluster = lab.drbd()
     a = cluster.a
+    if lab.driver == "siw":
+        pytest.skip("siw only works in the first network namespace")
     a.delete_device(1)
     a.run(
         f"""ip netns add inner; ip link set eth1 netns inner
         ip -n inner address add {a.ip(1)}/24 dev eth1; ip -n inner link set eth1 up
-        ip netns exec inner rdma link add rxe1 type rxe netdev eth1"""
+        ip netns exec inner {a.add_device_command(1)}"""
     )
     cluster.configure(links=1, address=lambda node, _: node.ip(1))
     path = f"r0 1 {a.ip(1)}:{PORT} {cluster.b.ip(1)}:{PORT}"
@@ -132,4 +153,7 @@ def test_a_path_lives_in_the_namespace_that_it_was_made_in(lab):
     cluster.write()
     assert cluster.transport(a)[1][0]["device"] == "rxe1"
     cluster.settle()
-    a.run("ip netns exec inner drbdadm down r0")
+    a.run("ip netns delete inner")
+    assert a.wait_for_message("the network namespace has been deleted")
+    cluster.wait_state(a, connected=False, timeout=5)
+    a.wait_for("the interface to return", lambda: "eth1" in a.run("ls /sys/class/net"), 10)

@@ -15,7 +15,7 @@ MEGABYTES = f"--rw=write --bs=1m --size=3m --iodepth=2 {CHECKED}"
 @pytest.mark.parametrize(
     ("option", "value", "message"),
     [
-        ("rcvbuf-size", "10M", "using 2048 KiB for rcvbuf-size 10485760: that is the most"),
+        ("rcvbuf-size", "10M", "using 8000 KiB for rcvbuf-size 10485760: that is the most"),
         ("rcvbuf-size", "8k", "using 32 KiB for rcvbuf-size 8192: that is the least"),
         ("sndbuf-size", "1000", "using 32 KiB for sndbuf-size 1000: that is the least"),
     ],
@@ -122,6 +122,45 @@ def test_nodes_with_different_mtus_agree_on_the_smaller(lab):
     cluster.fio(MEGABYTES)
     assert [cluster.transport(node)[1][0]["mtu"] for node in cluster.nodes] == ["1024"] * 2
     assert cluster.connects(a) == 1
+
+
+@pytest.mark.full
+@pytest.mark.stock
+@pytest.mark.reboot
+def test_the_mtu_of_a_vlan_counts_and_not_that_of_its_device(lab):
+    cluster = lab.drbd()
+    for node, mtu in zip(cluster.nodes, (9000, 1500), strict=True):
+        node.run(
+            f"""ip address flush eth0; ip link add vlan link eth0 mtu {mtu} up type vlan id 5
+            ip address add {node.ip()}/24 dev vlan"""
+        )
+    cluster.configure(mute=cluster.b)
+    each(cluster.nodes, cluster.connect)
+    assert cluster.b.wait_for_message("the peer's RDMA MTU is 4096 and ours 1024")
+
+
+@pytest.mark.stock
+@pytest.mark.parametrize(("dialler", "carried"), [(0, 106), (1, 0)])
+def test_the_type_of_service_that_packets_carry_is_shown(lab, dialler, carried):
+    cluster = lab.drbd()
+    a, b = cluster.nodes
+    a.unload()
+    cluster.parameters = "tos=106"
+    cluster.load(a, "rust")
+    cluster.up(mute=cluster.nodes[1 - dialler])
+    seen = set()
+
+    def note(frame):
+        # RoCE over IPv4, and no datagram of the connection manager.
+        if frame[36:38] == (4791).to_bytes(2) and frame[42] < 0x20:
+            seen.add(frame[15] >> 2)
+
+    cluster.links[0].drops = note
+    cluster.write()
+    assert seen == {carried >> 2}
+    shown = [cluster.transport(node)[1][0]["tos"] for node in (a, b)]
+    assert shown == [str(carried), str(carried or "default")]
+    assert any("carry tos 0 and not 106" in line for line in a.complaints()) == (not carried)
 
 
 @pytest.mark.full

@@ -2,6 +2,7 @@
 
 //! What a session makes of DRBD's settings.
 
+pub(crate) mod plan;
 pub(crate) mod sizes;
 pub mod timeouts;
 
@@ -14,6 +15,7 @@ pub struct Config {
     pub sizes: sizes::Sizes,
     /// How long it waits.
     pub timeouts: timeouts::Timeouts,
-    /// The number of each stream's first message: [`Seq::FIRST`], except in tests of the wrap.
+    /// The number of each stream's first message in wire version 1: [`Seq::FIRST`], except in
+    /// tests of the wrap.
     pub first: Seq,
 }

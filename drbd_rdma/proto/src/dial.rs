@@ -30,8 +30,8 @@ use crate::{
     session::lane::LaneId,
     time::Instant,
     wire::{
-        frame::Framing,
-        greeting::Greeting, //
+        greeting::Greeting,
+        Wire, //
     }, //
 };
 use core::time::Duration;
@@ -179,9 +179,7 @@ impl<R, C> Dialler<R, C> {
             Phase::Resolving(id) => match cm.poll_resolution(id, limit)? {
                 Resolution::Waiting(id) => Phase::Resolving(id),
                 Resolution::Routed(id) => {
-                    // Who answers is not known yet, so the first buffers must do for any framing.
-                    let framing = cm.session(|session| session.config().sizes.framing());
-                    let id = cm.connect(id, framing, greeting)?;
+                    let id = cm.connect(id, greeting)?;
                     self.restart_clock(cm);
                     Phase::Calling(id)
                 }
@@ -221,7 +219,7 @@ impl<R, C> Dialler<R, C> {
         dialled: bool,
     ) -> Result<Phase<R, C>, PathError> {
         let admission = cm.session(|session| session.admit(theirs, dialled))?;
-        let link = cm.link(connection, &admission.plan)?;
+        let link = cm.link(connection, admission.wire)?;
         let mut candidate = admission
             .equip(cm.driver(), link)
             .map_err(PathError::Call)?;
@@ -237,11 +235,11 @@ impl<R, C> Dialler<R, C> {
         M: ConnectionManager<Resolving = R, Connecting = C>,
     {
         match self.judge(cm, &request) {
-            Ok((theirs, framing)) => {
+            Ok((theirs, wire)) => {
                 // Our own attempt has to go first: the peer must never see both succeed.
                 self.phase = Phase::Pausing;
                 self.restart_clock(cm);
-                self.phase = Phase::Answering(cm.accept(request, framing, greeting)?, theirs);
+                self.phase = Phase::Answering(cm.accept(request, wire, greeting)?, theirs);
             }
             Err(error) => {
                 let refusal = match error {
@@ -257,12 +255,12 @@ impl<R, C> Dialler<R, C> {
         Ok(())
     }
 
-    /// Decides on a request. If it is to be accepted, this returns its greeting and framing.
+    /// Decides on a request. If it is to be accepted, this returns its greeting and format.
     fn judge<M: ConnectionManager>(
         &self,
         cm: &mut M,
         request: &M::Request,
-    ) -> Result<(Option<Greeting>, Framing), PathError> {
+    ) -> Result<(Option<Greeting>, Wire), PathError> {
         let details = cm.inspect(request);
         let theirs = Greeting::decode_offer(&details.private_data)?;
         if details.ended {
@@ -291,7 +289,7 @@ impl<R, C> Dialler<R, C> {
             }
             _ => cm
                 .session(|session| session.check_room())
-                .map(|()| (theirs, terms.framing)),
+                .map(|()| (theirs, terms.wire)),
         }
     }
 
@@ -323,11 +321,18 @@ fn explain_failed_call(
     error: PathError,
     reject: &[u8],
 ) -> PathError {
-    match Greeting::decode(reject) {
+    let error = match Greeting::decode(reject) {
         Ok(Some(theirs)) if error.is_rejection() => {
             cm.session(|session| session.refused_by(&theirs));
             theirs.refusal.unwrap_or(Refusal::Busy).into()
         }
         _ => error,
+    };
+    if matches!(
+        error,
+        PathError::NoListener | PathError::Refused(Refusal::Stranger)
+    ) {
+        cm.session(|session| session.found_nobody());
     }
+    error
 }

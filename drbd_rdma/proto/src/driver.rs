@@ -6,12 +6,19 @@
 //! calls its links itself, and does not return what to post, because a work request borrows from
 //! the retransmit queue, and a failure in the middle of a chain changes what comes next.
 
-use crate::error::{
-    Errno,
-    PathError, //
+use crate::{
+    config::sizes::Queues,
+    error::{
+        Errno,
+        PathError, //
+    },
+    time::Instant, //
 };
 use core::{
-    ops::DerefMut,
+    ops::{
+        DerefMut,
+        Range, //
+    },
     time::Duration, //
 };
 
@@ -27,8 +34,17 @@ pub trait Modelled {}
 #[cfg(MODULE)]
 impl<T> Modelled for T {}
 
-/// The types that a session is made of. It allocates only before a lane joins.
-pub trait Driver: Modelled + Sized {
+/// How much an allocation matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// A lane cannot do without it. It is made before the lane joins, and may wait for memory.
+    Essential,
+    /// It would make things faster. It is made under the session's lock, and fails rather than wait.
+    Optional,
+}
+
+/// The types that a session is made of.
+pub trait Driver: Modelled + Clone + Sized {
     /// Holds what is too large to be moved about on a kernel stack.
     type Box<T: Modelled>: Modelled + DerefMut<Target = T>;
     /// A vector that never grows beyond the capacity that it was made with.
@@ -37,7 +53,7 @@ pub trait Driver: Modelled + Sized {
     type Bytes: Modelled + DerefMut<Target = [u8]>;
     /// A reference to memory that a device can read.
     type Fragment: Modelled;
-    /// A receive buffer.
+    /// A receive buffer, which is contiguous.
     type Buffer: Modelled;
     /// A connected queue pair.
     type Link: Modelled + Link<Fragment = Self::Fragment, Buffer = Self::Buffer>;
@@ -46,7 +62,7 @@ pub trait Driver: Modelled + Sized {
     fn boxed<T: Modelled>(&self, value: T) -> Result<Self::Box<T>, Errno>;
 
     /// Allocates an empty vector.
-    fn vec<T: Modelled>(&self, capacity: usize) -> Result<Self::Vec<T>, Errno>;
+    fn vec<T: Modelled>(&self, capacity: usize, need: Need) -> Result<Self::Vec<T>, Errno>;
 
     /// Adds an item, unless the vector is full.
     fn push<T: Modelled>(vec: &mut Self::Vec<T>, item: T) -> Result<(), Errno>;
@@ -54,15 +70,21 @@ pub trait Driver: Modelled + Sized {
     /// Removes the last item.
     fn pop<T: Modelled>(vec: &mut Self::Vec<T>) -> Option<T>;
 
-    /// Allocates `len` bytes, at most a page. If that is more than [`SMALL`](crate::SMALL), they can
-    /// be shared.
-    fn bytes(&self, len: usize) -> Result<Self::Bytes, Errno>;
+    /// Allocates `len` contiguous bytes. If that is more than [`SMALL`](crate::SMALL), they can be
+    /// shared.
+    fn bytes(&self, len: usize, need: Need) -> Result<Self::Bytes, Errno>;
 
-    /// Makes a fragment of the first `len` of `bytes`.
-    fn share(bytes: &Self::Bytes, len: usize) -> Result<Self::Fragment, Errno>;
+    /// Makes a fragment of a part of `bytes`.
+    fn share(bytes: &Self::Bytes, range: Range<usize>) -> Result<Self::Fragment, Errno>;
 
-    /// One of a receive buffer's pages, which a message fills in order.
-    fn page(buffer: &Self::Buffer, index: usize) -> Option<&[u8]>;
+    /// Makes a fragment of a part of another.
+    fn slice(fragment: &Self::Fragment, range: Range<usize>) -> Result<Self::Fragment, Errno>;
+
+    /// How long a message a receive buffer can take.
+    fn size(buffer: &Self::Buffer) -> usize;
+
+    /// What a receive buffer holds: its message, and perhaps more.
+    fn contents(buffer: &Self::Buffer) -> &[u8];
 
     /// Allocates a vector of `count` things from `make`.
     fn collect<T: Modelled>(
@@ -70,7 +92,7 @@ pub trait Driver: Modelled + Sized {
         count: usize,
         mut make: impl FnMut() -> Result<T, Errno>,
     ) -> Result<Self::Vec<T>, Errno> {
-        let mut vec = self.vec(count)?;
+        let mut vec = self.vec(count, Need::Essential)?;
         (0..count).try_for_each(|_| Self::push(&mut vec, make()?))?;
         Ok(vec)
     }
@@ -81,6 +103,9 @@ pub trait Payload<D: Driver> {
     /// How many are left.
     fn remaining(&self) -> usize;
 
+    /// How many of the next ones [`Self::share`] could take. It is 0 if DRBD wants them copied.
+    fn shareable(&self) -> usize;
+
     /// Takes the next `len` without copying them, if that is possible and allowed.
     fn share(&mut self, len: usize) -> Option<D::Fragment>;
 
@@ -88,25 +113,20 @@ pub trait Payload<D: Driver> {
     fn read(&mut self, out: &mut [u8]);
 }
 
-/// Something for a send queue.
-pub enum WorkRequest<'a, F> {
-    /// A send with immediate data.
-    Send {
-        /// The immediate data, in host byte order.
-        immediate: u32,
-        /// The start of the body, which the link keeps references to.
-        fragments: &'a [&'a [F]],
-        /// The rest of the body, which the link copies: at most [`SMALL`](crate::SMALL) in all.
-        bytes: &'a [&'a [u8]],
-    },
-    /// An RDMA write of nothing, which the peer's device acknowledges and its software never sees.
-    Probe,
+/// A send.
+pub struct WorkRequest<'a, Fragments> {
+    /// The immediate data, in host byte order, if it has any.
+    pub immediate: Option<u32>,
+    /// The start of the body, which the link keeps until the send has completed.
+    pub fragments: Fragments,
+    /// The rest of the body, which the link copies: at most [`SMALL`](crate::SMALL) in all.
+    pub bytes: &'a [&'a [u8]],
 }
 
 /// What [`Link::poll`] has found.
 #[derive(Clone, Copy, Debug)]
 pub struct Polled {
-    /// How many more work requests the peer's device has acknowledged. They complete in order.
+    /// How many more sends have completed, which they do in order.
     pub sent: usize,
     /// There may be more to collect at once.
     pub more: bool,
@@ -128,13 +148,15 @@ pub struct Received<B> {
 /// What a session tells a link's owner, for counters, traces and the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LaneEvent {
-    /// A message of this length has reached the peer.
+    /// A message of this length has been sent.
     Sent(usize),
     /// A message of this length has arrived.
     Received(usize),
-    /// Sealed data has waited for a credit for this much longer.
+    /// The peer's first message has made sense.
+    Understood,
+    /// Data has waited for a credit for this much longer.
     Starved(Duration),
-    /// No completion has come for this long.
+    /// No sign of life has come for this long.
     Stuck(Duration),
     /// Something that explains the loss which follows.
     Diagnosis(PathError),
@@ -144,12 +166,21 @@ pub enum LaneEvent {
     InDoubt,
 }
 
-/// A connected queue pair, with all of its receive buffers.
+/// A connected queue pair. It starts out with one small receive buffer, for the peer's first message.
 pub trait Link {
     /// See [`Driver::Fragment`].
     type Fragment;
     /// See [`Driver::Buffer`].
     type Buffer;
+
+    /// The sizes of its queues.
+    fn queues(&self) -> Queues;
+
+    /// The time, by which round trips are measured.
+    fn now(&self) -> Instant;
+
+    /// Whether the device says that its port is down, or has lost the connection's address.
+    fn is_cut(&self) -> bool;
 
     /// Why the connection has ended, if it has.
     fn status(&self) -> Result<(), PathError>;
@@ -159,11 +190,13 @@ pub trait Link {
 
     /// Adds a work request to the chain. Unless it is to `signal`, it only completes with a later
     /// one that does.
+    ///
+    /// This returns false, and does nothing, if the fragments cannot be mapped at the moment.
     fn stage(
         &mut self,
-        request: WorkRequest<'_, Self::Fragment>,
+        request: WorkRequest<'_, impl Iterator<Item = Result<Self::Fragment, Errno>>>,
         signal: bool,
-    ) -> Result<(), Errno>;
+    ) -> Result<bool, Errno>;
 
     /// Posts the buffers that have been given back, and then the chain.
     fn post(&mut self, signal_last: bool) -> Result<(), Errno>;
@@ -179,6 +212,13 @@ pub trait Link {
 
     /// Takes back one of its buffers.
     fn give_back(&mut self, buffer: Self::Buffer) -> Result<(), Errno>;
+
+    /// Makes another receive buffer of at least `size`, which counts as given back. A failure does
+    /// the connection no harm.
+    fn add_buffer(&mut self, size: usize, need: Need) -> Result<(), Errno>;
+
+    /// Frees one of its buffers.
+    fn discard(&mut self, buffer: Self::Buffer);
 
     /// Takes note of what has happened to the lane.
     fn note(&mut self, event: LaneEvent);

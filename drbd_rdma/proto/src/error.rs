@@ -9,6 +9,15 @@ pub struct Errno(pub i32);
 /// The name of an RDMA device, padded with zeroes.
 pub type DeviceName = [u8; 64];
 
+/// `IB_WC_LOC_LEN_ERR`: a message was longer than our buffer.
+pub const TOO_LONG_FOR_US: u32 = 1;
+
+/// `IB_WC_WR_FLUSH_ERR`: the queue pair has failed, and the device does not say why.
+pub const FLUSHED: u32 = 5;
+
+/// `IB_WC_REM_INV_REQ_ERR`: a message was longer than the peer's buffer.
+pub const TOO_LONG_FOR_THE_PEER: u32 = 9;
+
 /// `IB_WC_RETRY_EXC_ERR`: the device has given up waiting for the peer's acknowledgement.
 pub const RETRIES_EXCEEDED: u32 = 12;
 
@@ -38,10 +47,14 @@ pub enum Violation {
     CreditOverflow,
     /// A message for which no credit was granted.
     NoCredit,
-    /// A sequence number further ahead than the credits allow.
+    /// A sequence number or an offset further ahead than the credits allow.
     TooFarAhead,
-    /// A message that is empty or too long, or whose records do not add up.
+    /// A message that is empty or too long, or whose parts do not add up.
     Frame,
+    /// An acknowledgement of something that has not been sent.
+    Acknowledgement,
+    /// The first message of DRBD's transport `rdma2`, which has a protocol of its own.
+    Rdma2,
 }
 
 /// Why an attempt has failed, or a lane has been lost.
@@ -52,20 +65,26 @@ pub enum PathError {
     NoAddress,
     /// The local address is link-local, and names no interface.
     NoScope,
+    /// The network namespace has been deleted.
+    NamespaceGone,
     /// No RDMA device has the local address.
     NoDevice,
-    /// Another RDMA service has the local port.
+    /// Another service has the local port.
     PortInUse,
     /// Another path has the same two addresses, and the same port at either end.
     PeerClaimed,
-    /// The device speaks iWARP, which has no immediate data.
+    /// The device speaks iWARP, which needs wire version 2, and one of the nodes lacks that.
     Iwarp(DeviceName),
-    /// The device's queues are smaller than the session's.
+    /// The device's queues are too small for any lane.
     SmallDevice(DeviceName),
     /// The session already has [`MAX_LANES`](crate::MAX_LANES).
     TooManyPaths,
     /// The device has been removed.
     DeviceRemoved,
+    /// The device's port has gone down, or has lost the local address.
+    PortDown,
+    /// A large message of wire version 1 has more segments than any lane that is left can send.
+    TooManySegments,
     /// A bond has moved to another interface.
     AddressChanged,
     /// An RDMA call or an allocation has failed.
@@ -107,6 +126,8 @@ pub enum PathError {
     Disconnected,
     /// A new request shows that the peer has given up the lane.
     Superseded,
+    /// The peer runs the C transport, and its pages are of another size than ours.
+    PageSize,
     /// The peer has broken the protocol.
     Violation(Violation),
     /// A message that later ones are waiting for has never come.
@@ -134,6 +155,7 @@ impl PathError {
             Self::Silent
                 | Self::Superseded
                 | Self::AddressChanged
+                | Self::PortDown
                 | Self::Unanswered
                 | Self::Completion(RETRIES_EXCEEDED)
         )

@@ -9,7 +9,8 @@ use crate::{
         greeting::{
             Greeting,
             Offer, //
-        }, //
+        },
+        Wire, //
     }, //
 };
 
@@ -33,7 +34,7 @@ pub struct Terms {
     /// Who is at the other end.
     pub peer: Peer,
     /// The format of messages.
-    pub framing: Framing,
+    pub wire: Wire,
     /// Whether this node is the one that resolves conflicts.
     pub resolver: bool,
 }
@@ -94,7 +95,7 @@ impl Identity {
         let terms = match theirs {
             None => Terms {
                 peer: Peer::C,
-                framing: Framing::Plain,
+                wire: Wire::V1(Framing::Plain),
                 resolver: dialled,
             },
             // The request has come back to the node that sent it.
@@ -107,7 +108,7 @@ impl Identity {
                     session: theirs.session,
                     offer: theirs.offer,
                 },
-                framing: self.offer.framing(theirs.offer),
+                wire: self.offer.wire(theirs.offer),
                 resolver: self.outranks(theirs),
             },
         };

@@ -32,10 +32,15 @@ mod time;
 mod wire;
 
 pub use config::{
+    plan::{
+        BytePlan,
+        MessagePlan,
+        Plan, //
+    },
     sizes::{
         Buffers,
         DeviceLimits,
-        Plan,
+        Queues,
         Sizes,
         MAX_BLOCKS,
         MAX_LANES,
@@ -66,6 +71,7 @@ pub use driver::{
     LaneEvent,
     Link,
     Modelled,
+    Need,
     Payload,
     Polled,
     Received,
@@ -77,7 +83,10 @@ pub use error::{
     PathError,
     Refusal,
     Violation,
-    RETRIES_EXCEEDED, //
+    FLUSHED,
+    RETRIES_EXCEEDED,
+    TOO_LONG_FOR_THE_PEER,
+    TOO_LONG_FOR_US, //
 };
 pub use identity::{
     Identity,
@@ -85,18 +94,18 @@ pub use identity::{
     Terms, //
 };
 pub use session::{
+    incoming::Incoming,
     lane::{
+        LaneFigures,
         LaneId,
         LaneStatus, //
     },
     reader::Reader,
-    reorder::Incoming,
     setup::{
         Admission,
         Candidate,
         Device,
-        Joined,
-        Unfit, //
+        Joined, //
     },
     End,
     Hint,
@@ -115,7 +124,6 @@ pub use wire::{
         Framing,
         Layout,
         Packer,
-        Piece,
         BLOCK,
         SMALL, //
     },
@@ -125,5 +133,11 @@ pub use wire::{
         Offer, //
     },
     immediate::Immediate,
-    seq::Seq, //
+    seq::Seq,
+    trailer::{
+        Stock,
+        Tally,
+        Trailer, //
+    },
+    Wire, //
 };

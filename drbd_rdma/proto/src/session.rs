@@ -13,20 +13,21 @@
 //!
 //! After any call, [`Session::take_wakeups`] tells which of the others has something to do.
 
-mod credits;
 mod health;
+pub(crate) mod incoming;
 pub(crate) mod lane;
+mod lanes;
 pub(crate) mod reader;
-mod receive;
-pub(crate) mod reorder;
-mod retransmit;
 mod ring;
+mod send_queue;
 pub(crate) mod setup;
 mod streams;
-mod transmit;
+mod v1;
+mod v2;
 
 use crate::{
     config::{
+        sizes::MAX_LANES,
         timeouts::{
             Timeouts,
             LINGER,
@@ -47,15 +48,15 @@ use crate::{
         Terms, //
     },
     stream::Stream,
-    time::Instant,
-    wire::frame::BLOCK, //
+    time::Instant, //
 };
-use lane::{
-    Lane,
-    LaneStatus, //
+use incoming::Incoming;
+use lane::LaneStatus;
+use streams::{
+    on_either,
+    AnyStreams,
+    Streams, //
 };
-use reorder::Incoming;
-use streams::Streams;
 
 /// Why a session has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -124,7 +125,11 @@ enum NextTick {
 pub struct Session<D: Driver> {
     config: Config,
     identity: Identity,
-    streams: Option<D::Box<Streams<D>>>,
+    streams: Option<AnyStreams<D>>,
+    /// DRBD has said that more data will follow, until it says otherwise.
+    corked: bool,
+    /// Data that does not fill a message waits for DRBD's next write.
+    held: bool,
     /// DRBD is closing the session, and waits until this time for the peer to get what was written.
     closing: Option<Instant>,
     end: Option<End>,
@@ -139,6 +144,8 @@ impl<D: Driver> Session<D> {
             config,
             identity: Identity::new(random, config.sizes.offer()),
             streams: None,
+            corked: false,
+            held: false,
             closing: None,
             end: None,
             next_tick: NextTick::Never,
@@ -179,30 +186,29 @@ impl<D: Driver> Session<D> {
 
     /// Its lanes, including those that are closing.
     pub fn lanes(&self) -> impl Iterator<Item = LaneStatus<'_, D>> {
-        self.streams
-            .iter()
-            .flat_map(|streams| streams.all_lanes())
-            .map(Lane::status)
+        (0..MAX_LANES).filter_map(
+            |index| on_either!(self.streams.as_ref()?, s => Some(s.lanes().get(index)?.status())),
+        )
     }
 
     /// The links of its lanes, through which a test plays the device.
     #[cfg(not(MODULE))]
     pub fn links_mut(&mut self) -> impl Iterator<Item = &mut D::Link> {
-        self.streams
-            .iter_mut()
-            .flat_map(|streams| streams.all_lanes_mut())
-            .map(|lane| &mut lane.link)
+        let (v1, v2) = match &mut self.streams {
+            Some(AnyStreams::V1(streams)) => (Some(streams.lanes_mut().all_mut()), None),
+            Some(AnyStreams::V2(streams)) => (None, Some(streams.lanes_mut().all_mut())),
+            None => (None, None),
+        };
+        let v1 = v1.into_iter().flatten().map(|lane| &mut lane.link);
+        v1.chain(v2.into_iter().flatten().map(|lane| &mut lane.link))
     }
 
     /// How full the data stream's buffers are.
     pub fn occupancy(&self) -> Occupancy {
-        self.streams
-            .as_ref()
-            .map_or_else(Occupancy::default, |streams| Occupancy {
-                unread: streams.incoming.data.bytes(),
-                unacknowledged: streams.outgoing.data.bytes(),
-                capacity: streams.plan.in_flight.data * streams.plan.framing.blocks() * BLOCK,
-            })
+        (self.streams.as_ref()).map_or_else(
+            Occupancy::default,
+            |any| on_either!(any, s => s.occupancy()),
+        )
     }
 
     /// Who has got something to do since this was last called.
@@ -211,8 +217,8 @@ impl<D: Driver> Session<D> {
     }
 
     /// The streams of a session that is connected.
-    fn live(&mut self) -> Option<&mut Streams<D>> {
-        self.streams.as_deref_mut().filter(|_| self.end.is_none())
+    fn live(&mut self) -> Option<&mut AnyStreams<D>> {
+        self.streams.as_mut().filter(|_| self.end.is_none())
     }
 
     /// Takes as much of `payload` as there is room for. `more` says that another write follows at once.
@@ -223,12 +229,10 @@ impl<D: Driver> Session<D> {
         more: bool,
     ) -> Result<(), WriteError> {
         let streams = self.live().ok_or(WriteError::NotConnected)?;
-        streams.outgoing[stream]
-            .write(payload)
-            .map_err(WriteError::Driver)?;
+        on_either!(streams, s => s.write(stream, payload)).map_err(WriteError::Driver)?;
         if stream == Stream::Data {
             // A writer that has to wait for room must not hold back what would make that room.
-            streams.held = (more || streams.corked) && payload.remaining() == 0;
+            self.held = (more || self.corked) && payload.remaining() == 0;
         }
         self.transmit();
         Ok(())
@@ -236,18 +240,17 @@ impl<D: Driver> Session<D> {
 
     /// Takes a hint about the data stream. DRBD batches control packets by itself.
     pub fn hint(&mut self, hint: Hint) {
-        let Some(streams) = self.live() else { return };
         match hint {
-            Hint::Cork => return streams.corked = true,
-            Hint::Uncork => (streams.corked, streams.held) = (false, false),
-            Hint::Push => streams.held = false,
+            Hint::Cork => return self.corked = self.is_connected(),
+            Hint::Uncork => (self.corked, self.held) = (false, false),
+            Hint::Push => self.held = false,
         }
         self.transmit();
     }
 
     /// Takes the stream's next message, if it has arrived. This also works after the end.
     pub fn take(&mut self, stream: Stream) -> Option<Incoming<D>> {
-        self.streams.as_mut()?.incoming[stream].take()
+        on_either!(self.streams.as_mut()?, s => s.take(stream))
     }
 
     /// Takes back a message that has been read, so that the peer can have its credit again.
@@ -258,17 +261,26 @@ impl<D: Driver> Session<D> {
             return;
         };
         let stream = message.stream;
-        streams.recycle(message);
+        on_either!(streams, s => s.recycle(message));
         if stream == Stream::Data {
             self.transmit();
         }
     }
 
-    /// Posts what can be posted, and starts the ticks if that leaves anything to watch.
+    /// Posts what can be posted, and tells whether that leaves anything to watch.
+    fn post(&mut self) -> bool {
+        let held = self.held;
+        self.live().is_some_and(|streams| {
+            on_either!(streams, s => {
+                s.transmit(held);
+                !s.is_idle()
+            })
+        })
+    }
+
+    /// The same, and starts the ticks if need be.
     fn transmit(&mut self) {
-        let Some(streams) = self.live() else { return };
-        streams.transmit();
-        if !streams.is_idle() && self.next_tick == NextTick::Never {
+        if self.post() && self.next_tick == NextTick::Never {
             (self.next_tick, self.wakeups.poller) = (NextTick::Requested, true);
         }
     }
@@ -280,8 +292,8 @@ impl<D: Driver> Session<D> {
         let Some(streams) = &mut self.streams else {
             return false;
         };
-        let pass = streams.poll_links();
-        self.wakeups.reader |= streams.incoming.data.is_ready();
+        let pass = on_either!(streams, s => s.poll_links());
+        self.wakeups.reader |= pass.readable;
         self.wakeups.writers |= pass.released;
         if let Some(end) = pass.end {
             self.end(end);
@@ -295,11 +307,7 @@ impl<D: Driver> Session<D> {
         if let Some(end) = self.check_close(now).or_else(|| self.tick_if_due(now)) {
             self.end(end);
         }
-        let busy = self.live().is_some_and(|streams| {
-            streams.transmit();
-            !streams.is_idle()
-        });
-        let next = busy.then(|| match self.next_tick {
+        let next = self.post().then(|| match self.next_tick {
             NextTick::At(due) if now < due => due,
             _ => now + TICK,
         });
@@ -308,27 +316,29 @@ impl<D: Driver> Session<D> {
     }
 
     fn tick_if_due(&mut self, now: Instant) -> Option<End> {
-        let due = matches!(self.next_tick, NextTick::At(due) if now >= due);
+        matches!(self.next_tick, NextTick::At(due) if now >= due).then_some(())?;
+        // Should DRBD wait for an answer while it is corked, this is what gets the question out.
+        self.held = false;
         let timeouts = self.config.timeouts;
-        self.live().filter(|_| due)?.tick(&timeouts)
+        on_either!(self.live()?, s => s.tick(&timeouts))
     }
 
     /// A close is done when the peer has everything, or there is no point in waiting any longer.
     fn check_close(&self, now: Instant) -> Option<End> {
         let deadline = self.closing.filter(|_| !self.is_over())?;
-        let waiting = self.streams.as_ref().is_some_and(|streams| {
-            !streams.is_flushed()
-                && streams.is_moving(self.config.timeouts.stuck_close)
-                && now < deadline
-        });
+        let patience = self.config.timeouts.stuck_close;
+        let waiting = now < deadline
+            && self.streams.as_ref().is_some_and(
+                |any| on_either!(any, s => !s.is_flushed() && s.lanes().is_moving(patience)),
+            );
         (!waiting).then_some(End::Closed)
     }
 
     /// Sends what has been written, if the peer is there to take it, and then disconnects.
     pub fn close(&mut self, now: Instant) {
-        self.closing = Some(now + LINGER);
+        (self.closing, self.held) = (Some(now + LINGER), false);
         if let Some(streams) = self.live() {
-            streams.flush();
+            on_either!(streams, s => s.flush());
         }
         self.wakeups.poller = true;
     }
@@ -353,7 +363,7 @@ impl<D: Driver> Session<D> {
     fn end(&mut self, end: End) {
         self.end.get_or_insert(end);
         if let Some(streams) = &mut self.streams {
-            streams.close_lanes(PathError::Closed);
+            on_either!(streams, s => s.lanes_mut().close_all(PathError::Closed));
         }
         (self.wakeups.poller, self.wakeups.writers) = (true, true);
     }

@@ -9,3 +9,13 @@ pub(crate) mod grant;
 pub(crate) mod greeting;
 pub(crate) mod immediate;
 pub(crate) mod seq;
+pub(crate) mod trailer;
+
+/// The format of a session's messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Wire {
+    /// Numbered messages with immediate data: the C transport's, or wire version 1.
+    V1(frame::Framing),
+    /// Stretches of the streams, each with a trailer.
+    V2,
+}

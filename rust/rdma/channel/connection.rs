@@ -29,6 +29,7 @@ use kernel::{
 use support::{
     compat::ENOTCONN,
     Deque,
+    Fragment,
     Page, //
 };
 
@@ -72,7 +73,8 @@ impl HasQueues for Established {}
 /// What [`Connection::poll`] has found.
 #[derive(Clone, Copy, Debug)]
 pub struct Polled {
-    /// How many more messages the peer's device has acknowledged. They complete in order.
+    /// How many more messages the peer's device has acknowledged. They complete in order. On iWARP
+    /// this only says that our own device has finished with them.
     pub sent: usize,
     /// There may be more to collect. If not, the next completion wakes the owner.
     pub more: bool,
@@ -82,12 +84,13 @@ pub struct Polled {
 }
 
 impl<S: HasQueues> Id<S> {
-    fn with_queues(&self, step: impl FnOnce(&mut Queues) -> Result) -> Result {
+    fn with_queues<T>(&self, step: impl FnOnce(&mut Queues) -> Result<T>) -> Result<T> {
         let result = (self.shared().gate.lock().queues.as_mut()).map_or(Err(ENOTCONN), step);
         result.inspect_err(|&error| self.shared().fail(error.into()))
     }
 
-    /// Makes a receive buffer of `pages`, for this connection only: `ib_dma_map_page`.
+    /// Makes a receive buffer of `pages`, for this connection only: `ib_dma_map_page`. Each is one
+    /// segment, however large. A failure does the connection no harm.
     pub fn map(&self, pages: KVec<Page>) -> Result<Buffer> {
         let map = |_, resources: &mut Resources| {
             resources
@@ -101,6 +104,13 @@ impl<S: HasQueues> Id<S> {
             pages: self.shared().enter(map)?,
             owner: self.shared().clone(),
         })
+    }
+
+    /// Frees a buffer, and makes room for another. One of another connection's is only dropped.
+    pub fn unmap(&self, buffer: Buffer) {
+        if let (true, Some(queues)) = (self.owns(&buffer), &mut self.shared().gate.lock().queues) {
+            queues.receive.unmap(buffer.pages);
+        }
     }
 
     /// Whether `buffer` is one of this connection's. This does not sleep.
@@ -127,6 +137,21 @@ impl Connection {
     /// Unless it is to `signal`, its success is only reported with that of a later one that does.
     pub fn send(&self, message: &Message<'_>, signal: bool) -> Result {
         self.with_queues(|queues| queues.push_send(message, signal))
+    }
+
+    /// Stages a send as [`Self::send`] does, but needs no immediate data, and empties `fragments`.
+    ///
+    /// If those cannot be mapped at the moment, nothing is staged, the connection goes on, and the
+    /// result is false. That is an ordinary state where memory is bounced.
+    pub fn try_send(
+        &self,
+        immediate: Option<u32>,
+        fragments: &mut KVec<Fragment>,
+        bytes: &[&[u8]],
+        signal: bool,
+    ) -> Result<bool> {
+        self.with_queues(|queues| queues.try_push_send(immediate, fragments, bytes, signal))
+            .inspect_err(|_| fragments.clear())
     }
 
     /// Posts the buffers and messages that are waiting: `ib_post_recv`, and then `ib_post_send`. The

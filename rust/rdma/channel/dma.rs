@@ -38,7 +38,7 @@ impl Mapper {
         Self { device, lkey }
     }
 
-    /// Maps a fragment, which then belongs to the device.
+    /// Maps a fragment, which then belongs to the device. A shortage of addresses gives `ENOMEM`.
     pub(crate) fn map(self, fragment: Fragment, direction: DataDirection) -> Result<Mapping> {
         fault::point(Site::Mapping)?;
         let direction = match direction {
@@ -47,7 +47,7 @@ impl Mapper {
             valid => valid as c::dma_data_direction,
         };
         let (page, offset, size) = (fragment.page(), fragment.offset(), fragment.size());
-        // SAFETY: The device is valid, and a fragment is a range within a live page.
+        // SAFETY: The device is valid, and a fragment is a range within a live folio.
         let address = unsafe {
             let address = c::shim_ib_dma_map_page(self.device, page, offset, size, direction);
             to_result(c::shim_ib_dma_mapping_error(self.device, address)).map(|()| address)

@@ -14,7 +14,10 @@ use crate::{
         },
         send::SendQueue, //
     },
-    cm::event,
+    cm::{
+        event,
+        port::PortWatch, //
+    },
     counts::{
         Counted,
         QUEUE_PAIRS, //
@@ -47,7 +50,8 @@ use support::{
     },
     gfp,
     time,
-    Deque, //
+    Deque,
+    Fragment, //
 };
 
 /// The most requests that share a doorbell, and the most completions that are polled at once.
@@ -134,6 +138,7 @@ impl Drop for Qp {
 /// The id of `qp`, and with it the device, outlives this. The fields are declared in the order in
 /// which they must go: memory is only unmapped and freed when the device cannot touch it any more.
 pub(crate) struct Queues {
+    _port: PortWatch,
     qp: Qp,
     cq: Cq,
     send: SendQueue,
@@ -152,7 +157,7 @@ unsafe impl Send for Queues {}
 impl Queues {
     /// # Safety
     ///
-    /// `id` must be valid, have a device and no queue pair, and outlive the result. So must the
+    /// `id` must be valid, have a route and no queue pair, and outlive the result. So must the
     /// `Shared` whose `context` this is.
     pub(crate) unsafe fn new(
         id: *mut c::rdma_cm_id,
@@ -183,7 +188,11 @@ impl Queues {
         let pd = Pd(from_err_ptr(unsafe { c::shim_ib_alloc_pd(device, 0) })?);
         // SAFETY: Mappings stay inside these queues, which the device outlives.
         let mapper = unsafe { Mapper::new(pd.0) };
-        let mut send = SendQueue::new(mapper, capacity)?;
+        // SAFETY: The caller vouches for both, and the watch stays inside these queues.
+        let port = unsafe { PortWatch::new(id, context) }?;
+        // SAFETY: The id has a device, and this is its port.
+        let iwarp = unsafe { c::shim_rdma_protocol_iwarp(device, (*id).port_num) };
+        let mut send = SendQueue::new(mapper, capacity, iwarp)?;
         let receive = ReceiveQueue::new(mapper, capacity)?;
         let batch = KVec::from_elem(c::ib_wc::default(), CHAIN, gfp()?)?;
 
@@ -201,13 +210,19 @@ impl Queues {
         // this crate runs none of its caller's code. Its budgets and moderation are the price.
         // SAFETY: The device is valid, and the context is what the handler needs.
         let cq = Cq(from_err_ptr(unsafe {
-            c::shim_ib_create_cq(device, Some(event::on_completion), None, context, &attr)
+            let (on_completion, on_event) = (event::on_completion, event::on_queue_event);
+            c::shim_ib_create_cq(device, Some(on_completion), Some(on_event), context, &attr)
         })?);
+        // A first message can then show that the peer has had our reply.
+        // SAFETY: The queue is valid.
+        to_result(unsafe {
+            c::shim_ib_req_notify_cq(cq.0, c::ib_cq_notify_flags_IB_CQ_NEXT_COMP)
+        })?;
 
         // Verbs has no way to ask how much a device can send inline, other than to try.
         let create = |max_inline_data| {
             let mut attr = c::ib_qp_init_attr {
-                event_handler: Some(event::on_qp_event),
+                event_handler: Some(event::on_queue_event),
                 qp_context: context,
                 send_cq: cq.0,
                 recv_cq: cq.0,
@@ -232,6 +247,7 @@ impl Queues {
         }?;
 
         Ok(Self {
+            _port: port,
             qp: Qp(id),
             cq,
             send,
@@ -254,11 +270,46 @@ impl Queues {
         result
     }
 
-    pub(crate) fn push_send(&mut self, message: &Message<'_>, signal: bool) -> Result {
+    fn make_room(&mut self) -> Result {
         if self.send.chain_is_full() {
             self.post(false)?;
         }
-        self.unless_broken(|this| this.send.push(message, signal))
+        self.unless_broken(|this| this.send.check_room())
+    }
+
+    pub(crate) fn push_send(&mut self, message: &Message<'_>, signal: bool) -> Result {
+        self.make_room()?;
+        self.unless_broken(|this| match *message {
+            Message::Send {
+                immediate,
+                fragments,
+                bytes,
+            } => {
+                this.send
+                    .map(fragments.iter().copied().flatten().cloned())?;
+                this.send.push(Some(immediate), bytes, signal)
+            }
+            Message::Probe => this.send.push_probe(signal),
+        })
+    }
+
+    /// Stages a send, unless its fragments cannot be mapped, and tells whether it has.
+    pub(crate) fn try_push_send(
+        &mut self,
+        immediate: Option<u32>,
+        fragments: &mut KVec<Fragment>,
+        bytes: &[&[u8]],
+        signal: bool,
+    ) -> Result<bool> {
+        self.make_room()?;
+        match self.send.map(fragments.drain_all()) {
+            Err(ENOMEM) => Ok(false),
+            mapped => self
+                .unless_broken(|this| {
+                    mapped.and_then(|()| this.send.push(immediate, bytes, signal))
+                })
+                .map(|()| true),
+        }
     }
 
     pub(crate) fn push_receive(&mut self, pages: Pages) -> Result {
@@ -334,6 +385,8 @@ impl Queues {
     /// `ib_drain_qp` is of no use here: it waits without limit, and we need no completion to free
     /// a buffer. The wait is only so that no message is lost whose arrival the peer has been told of.
     pub(crate) fn stop(mut self, completions: &mut Completions) {
+        // Once the queue pair has failed, some drivers report even good receives as flushed.
+        while self.poll_cq(completions).0 > 0 {}
         let mut attr = c::ib_qp_attr {
             qp_state: c::ib_qp_state_IB_QPS_ERR,
             ..Default::default()

@@ -25,11 +25,11 @@ use crate::{
 use kernel::{
     dma::DataDirection,
     error::to_result,
-    page::PAGE_SIZE,
     prelude::*,
     sync::Arc, //
 };
 use support::{
+    collect,
     fault::{
         self,
         Site, //
@@ -46,14 +46,14 @@ pub(crate) const WR_ID: u64 = 1;
 ///
 /// For as long as the queue can be posted to, its entry `slot` holds the mappings of exactly these pages.
 pub(crate) struct Pages {
-    slot: usize,
+    slot: u16,
     pages: KVec<Page>,
 }
 
 /// The pages of a `struct ib_recv_wr`, which are mapped for one connection, and not posted.
 ///
 /// It stays readable after the connection has ended. Dropping it does not sleep, and its memory is
-/// freed when the connection is released too.
+/// freed when the connection is released too. [`Id::unmap`](crate::Id::unmap) frees it at once.
 pub struct Buffer {
     pub(crate) owner: Arc<Shared>,
     pub(crate) pages: Pages,
@@ -67,9 +67,12 @@ impl Buffer {
 
     /// Swaps one of the pages with `page`, which takes out its contents without copying them.
     ///
-    /// If `page` cannot be mapped, nothing changes.
+    /// If `page` is of another size, or cannot be mapped, nothing changes.
     pub fn exchange(&mut self, index: usize, page: &mut Page) -> Result {
-        let ours = self.pages.pages.get_mut(index).ok_or(EINVAL)?;
+        let ours = self.pages.pages.get_mut(index);
+        let ours = ours
+            .filter(|ours| ours.size() == page.size())
+            .ok_or(EINVAL)?;
         if let Some(queues) = &mut self.owner.gate.lock().queues {
             queues.receive.remap(self.pages.slot, index, page)?;
         }
@@ -104,12 +107,17 @@ struct Entry {
 }
 
 impl Entry {
+    fn at(entries: &mut [Option<Self>], slot: u16) -> Option<&mut Self> {
+        entries.get_mut(usize::from(slot))?.as_mut()
+    }
+
     /// The mappings that hold those bytes, and how many each does.
     fn used(&self) -> impl Iterator<Item = (&Mapping, usize)> {
-        let sizes = (0..self.filled)
-            .step_by(PAGE_SIZE)
-            .map(|at| self.filled - at);
-        self.mappings.iter().zip(sizes)
+        self.mappings.iter().scan(self.filled, |left, mapping| {
+            let size = mapping.size().min(*left);
+            *left -= size;
+            (size > 0).then_some((mapping, size))
+        })
     }
 }
 
@@ -118,10 +126,12 @@ impl Entry {
 /// - `queued` holds the pages of every posted or staged request, in order, and the last
 ///   `chain.len()` of them are the staged ones. `segments` has their segments.
 /// - There are at most `capacity.receives` entries, so the device's queue cannot overflow.
+/// - `free` lists the slots that have no entry.
 pub(crate) struct ReceiveQueue {
     mapper: Mapper,
     capacity: Capacity,
-    entries: KVVec<Entry>,
+    entries: KVVec<Option<Entry>>,
+    free: KVVec<u16>,
     queued: Deque<Pages>,
     chain: KVec<c::ib_recv_wr>,
     segments: KVVec<c::ib_sge>,
@@ -129,10 +139,12 @@ pub(crate) struct ReceiveQueue {
 
 impl ReceiveQueue {
     pub(crate) fn new(mapper: Mapper, capacity: Capacity) -> Result<Self> {
+        let mut slots = 0..=u16::MAX;
         Ok(Self {
             mapper,
             capacity,
-            entries: KVVec::with_capacity(capacity.receives, gfp()?)?,
+            entries: collect(capacity.receives, || Ok(None))?,
+            free: collect(capacity.receives, || slots.next().ok_or(EINVAL))?,
             queued: Deque::new(capacity.receives)?,
             chain: KVec::with_capacity(CHAIN, gfp()?)?,
             segments: KVVec::with_capacity(CHAIN * capacity.receive_segments, gfp()?)?,
@@ -149,46 +161,53 @@ impl ReceiveQueue {
     }
 
     pub(crate) fn map(&mut self, pages: KVec<Page>) -> Result<Pages> {
-        let slot = self.entries.len();
-        if slot >= self.capacity.receives
-            || !(1..=self.capacity.receive_segments).contains(&pages.len())
-        {
+        if !(1..=self.capacity.receive_segments).contains(&pages.len()) {
             return Err(EINVAL);
         }
         let mut mappings = KVec::with_capacity(pages.len(), gfp()?)?;
         for page in &pages {
             mappings.push_within_capacity(self.map_page(page)?)?;
         }
-        self.entries.push_within_capacity(Entry {
+        let slot = self.free.pop().ok_or(EINVAL)?;
+        *self.entries.get_mut(usize::from(slot)).ok_or(EINVAL)? = Some(Entry {
             mappings,
             filled: 0,
             _counted: Counted::new(&BUFFERS),
-        })?;
+        });
         Ok(Pages { slot, pages })
+    }
+
+    /// Frees a buffer of this queue.
+    pub(crate) fn unmap(&mut self, pages: Pages) {
+        if let Some(entry) = self.entries.get_mut(usize::from(pages.slot)) {
+            *entry = None;
+            // There is room for every slot.
+            let _ = self.free.push_within_capacity(pages.slot);
+        }
     }
 
     fn map_page(&self, page: &Page) -> Result<Mapping> {
         self.mapper
-            .map(page.share(0..PAGE_SIZE)?, DataDirection::FromDevice)
+            .map(page.share(0..page.size())?, DataDirection::FromDevice)
     }
 
-    fn remap(&mut self, slot: usize, index: usize, page: &Page) -> Result {
+    fn remap(&mut self, slot: u16, index: usize, page: &Page) -> Result {
         let mapping = self.map_page(page)?;
-        let entry = self.entries.get_mut(slot).ok_or(EINVAL)?;
+        let entry = Entry::at(&mut self.entries, slot).ok_or(EINVAL)?;
         *entry.mappings.get_mut(index).ok_or(EINVAL)? = mapping;
         Ok(())
     }
 
     /// Stages a buffer of this queue. After an error the queue must not be posted to again.
     pub(crate) fn push(&mut self, pages: Pages) -> Result {
-        let entry = self.entries.get_mut(pages.slot).ok_or(EINVAL)?;
+        let entry = Entry::at(&mut self.entries, pages.slot).ok_or(EINVAL)?;
         for (mapping, size) in entry.used() {
             mapping.give_to_device(0, size);
         }
         entry.filled = 0;
         for mapping in &entry.mappings {
             self.segments
-                .push_within_capacity(mapping.segment(0, PAGE_SIZE))?;
+                .push_within_capacity(mapping.segment(0, mapping.size()))?;
         }
         let mut request = c::ib_recv_wr::default();
         request.__bindgen_anon_1.wr_id = WR_ID;
@@ -230,7 +249,7 @@ impl ReceiveQueue {
             return None;
         }
         let pages = self.queued.pop()?;
-        let entry = self.entries.get_mut(pages.slot)?;
+        let entry = Entry::at(&mut self.entries, pages.slot)?;
         entry.filled = len;
         for (mapping, size) in entry.used() {
             mapping.give_to_cpu(size);

@@ -2,7 +2,7 @@
 
 //! The send queue.
 //!
-//! A message is *staged* by `push`, *posted* with its neighbours by `post`, and *completed* when the
+//! A message is *staged* by `map` and `push`, *posted* with its neighbours by `post`, and *completed* when the
 //! device reports it or a later one. Until then the queue holds its pages and their mappings.
 
 use crate::{
@@ -48,7 +48,7 @@ pub enum Message<'a> {
         bytes: &'a [&'a [u8]],
     },
     /// An `IB_WR_RDMA_WRITE` of nothing, which needs neither a buffer nor a key at the peer. Its
-    /// completion shows that the peer's device is there, and has all that was sent before.
+    /// completion shows, except on iWARP, that the peer's device is there, and has all that was sent before.
     Probe,
 }
 
@@ -66,6 +66,9 @@ pub(crate) struct SendQueue {
     chain: KVec<c::ib_rdma_wr>,
     segments: KVVec<c::ib_sge>,
     max_segments: usize,
+    /// Sends with fragments must signal. Soft-iWARP lets TCP keep the pages of any other, which
+    /// could still be read after a later completion, when the slot's bytes have been reused.
+    signals_fragments: bool,
     pub(crate) max_inline: usize,
     staged: u64,
     posted: u64,
@@ -73,7 +76,7 @@ pub(crate) struct SendQueue {
 }
 
 impl SendQueue {
-    pub(crate) fn new(mapper: Mapper, capacity: Capacity) -> Result<Self> {
+    pub(crate) fn new(mapper: Mapper, capacity: Capacity, iwarp: bool) -> Result<Self> {
         let slots = collect(capacity.sends, || {
             Ok(KVec::with_capacity(capacity.send_segments, gfp()?)?)
         })?;
@@ -89,6 +92,7 @@ impl SendQueue {
             chain: KVec::with_capacity(CHAIN, gfp()?)?,
             segments: KVVec::with_capacity(CHAIN * capacity.send_segments, gfp()?)?,
             max_segments: capacity.send_segments,
+            signals_fragments: iwarp,
             max_inline: 0,
             staged: 0,
             posted: 0,
@@ -104,50 +108,63 @@ impl SendQueue {
         self.chain.len() >= CHAIN
     }
 
-    /// Stages a message. After an error the queue must not be posted to again.
-    pub(crate) fn push(&mut self, message: &Message<'_>, signal: bool) -> Result {
-        if self.staged - self.completed >= self.slots.len() as u64 {
-            return Err(ENOSPC);
+    pub(crate) fn check_room(&self) -> Result {
+        (self.staged - self.completed < self.slots.len() as u64)
+            .then_some(())
+            .ok_or(ENOSPC)
+    }
+
+    /// Maps the fragments of the next message, for which there is room. A failure changes nothing.
+    pub(crate) fn map(&mut self, mut fragments: impl Iterator<Item = Fragment>) -> Result {
+        let (slot, mapper) = (self.slot(self.staged), self.mapper);
+        let mappings = self.slots.get_mut(slot).ok_or(EINVAL)?;
+        let result = fragments.try_for_each(|fragment| {
+            let mapping = mapper.map(fragment, DataDirection::ToDevice)?;
+            mappings.push_within_capacity(mapping).map_err(|_| E2BIG)
+        });
+        result.inspect_err(|_| mappings.clear())
+    }
+
+    /// Stages a send of what has just been mapped, and of `bytes`. After an error the queue must
+    /// not be posted to again.
+    pub(crate) fn push(&mut self, immediate: Option<u32>, bytes: &[&[u8]], signal: bool) -> Result {
+        let first = self.segments.len();
+        for mapping in self.slots.get(self.slot(self.staged)).ok_or(EINVAL)? {
+            self.segments
+                .push_within_capacity(mapping.segment(0, mapping.size()))?;
         }
+        let has_fragments = self.segments.len() > first;
         let mut request = c::ib_rdma_wr::default();
+        request.wr.opcode = match immediate {
+            Some(_) => c::ib_wr_opcode_IB_WR_SEND_WITH_IMM,
+            None => c::ib_wr_opcode_IB_WR_SEND,
+        };
+        request.wr.ex.imm_data = immediate.unwrap_or(0).to_be();
+        if self.push_bytes(bytes, !has_fragments)? {
+            request.wr.send_flags = c::ib_send_flags_IB_SEND_INLINE as c_int;
+        }
+        let segments = self.segments.len() - first;
+        request.wr.num_sge = (segments <= self.max_segments)
+            .then_some(segments as c_int)
+            .ok_or(E2BIG)?;
+        self.push_request(request, signal || (has_fragments && self.signals_fragments))
+    }
+
+    /// Stages a probe, for which there is room.
+    pub(crate) fn push_probe(&mut self, signal: bool) -> Result {
+        let mut request = c::ib_rdma_wr::default();
+        request.wr.opcode = c::ib_wr_opcode_IB_WR_RDMA_WRITE;
+        self.push_request(request, signal)
+    }
+
+    fn push_request(&mut self, mut request: c::ib_rdma_wr, signal: bool) -> Result {
         // Sends have even ids, to tell their completions from those of receives.
         request.wr.__bindgen_anon_1.wr_id = self.staged << 1;
-        request.wr.opcode = c::ib_wr_opcode_IB_WR_RDMA_WRITE;
         if signal {
-            request.wr.send_flags = c::ib_send_flags_IB_SEND_SIGNALED as c_int;
-        }
-        if let Message::Send {
-            immediate,
-            fragments,
-            bytes,
-        } = *message
-        {
-            request.wr.opcode = c::ib_wr_opcode_IB_WR_SEND_WITH_IMM;
-            request.wr.ex.imm_data = immediate.to_be();
-            let first = self.segments.len();
-            self.push_fragments(fragments)?;
-            if self.push_bytes(bytes, self.segments.len() == first)? {
-                request.wr.send_flags |= c::ib_send_flags_IB_SEND_INLINE as c_int;
-            }
-            let segments = self.segments.len() - first;
-            request.wr.num_sge = (segments <= self.max_segments)
-                .then_some(segments as c_int)
-                .ok_or(E2BIG)?;
+            request.wr.send_flags |= c::ib_send_flags_IB_SEND_SIGNALED as c_int;
         }
         self.chain.push_within_capacity(request)?;
         self.staged += 1;
-        Ok(())
-    }
-
-    fn push_fragments(&mut self, fragments: &[&[Fragment]]) -> Result {
-        let slot = self.slot(self.staged);
-        let mappings = self.slots.get_mut(slot).ok_or(EINVAL)?;
-        for fragment in fragments.iter().copied().flatten() {
-            let mapping = self.mapper.map(fragment.clone(), DataDirection::ToDevice)?;
-            self.segments
-                .push_within_capacity(mapping.segment(0, mapping.size()))?;
-            mappings.push_within_capacity(mapping)?;
-        }
         Ok(())
     }
 

@@ -28,7 +28,7 @@ pub struct Device {
     pub iwarp: bool,
     /// The most requests in each of a connection's two queues.
     pub max_requests: usize,
-    /// The most segments in a request.
+    /// The most segments in a request of either kind. See also [`Id::max_send_segments`].
     pub max_segments: usize,
     /// The largest packet payload of the id's route, if it has one.
     pub path_mtu: Option<usize>,
@@ -53,7 +53,8 @@ impl Device {
                 port,
                 iwarp: c::shim_rdma_protocol_iwarp(device, port),
                 max_requests: attrs.max_qp_wr.min(attrs.max_cqe / 2) as usize,
-                max_segments: attrs.max_send_sge.min(attrs.max_recv_sge) as usize,
+                max_segments: c::shim_ib_max_send_sge(device).min(c::shim_ib_max_recv_sge(device))
+                    as usize,
                 path_mtu: path.as_ref().and_then(|path| mtu_bytes(path.mtu.into())),
             })
         }
@@ -79,17 +80,39 @@ impl<S: Resolved> Id<S> {
         // SAFETY: The id is valid inside the gate, and in these states resolution is over.
         self.shared().enter(|id, _| unsafe { Device::of(id) })
     }
+
+    /// The most segments in a send, which can be more than [`Device::max_segments`].
+    pub fn max_send_segments(&self) -> Result<usize> {
+        // SAFETY: The id is valid inside the gate, and in these states it has a device.
+        self.shared()
+            .enter(|id, _| Ok(unsafe { c::shim_ib_max_send_sge((*id).device) } as usize))
+    }
+
+    /// On RoCE, the IP type of service of the id's packets. It is the requester's in both directions.
+    pub fn type_of_service(&self) -> Option<u8> {
+        // SAFETY: The id is valid inside the gate, and in these states it has a device, and owns
+        // any path record.
+        let class = self.shared().enter(|id, _| unsafe {
+            let roce = c::shim_rdma_protocol_roce((*id).device, (*id).port_num);
+            let path = (*id).route.path_rec.as_ref().filter(|_| roce);
+            Ok(path.map(|path| path.traffic_class))
+        });
+        class.ok()?
+    }
 }
 
 impl Id<Requested> {
     /// The largest packet payload that the local port can take, whatever the requester intends:
-    /// the `active_mtu` of `ib_query_port`.
+    /// the `active_mtu` of `ib_query_port`, if that fits the interface. Some drivers leave no room
+    /// for headers, and others know nothing of a VLAN's MTU.
     pub fn port_mtu(&self) -> Result<usize> {
         self.call(|id| {
             let mut attr = c::ib_port_attr::default();
             // SAFETY: The id is valid inside the gate, and a request always has a device.
             to_result(unsafe { c::ib_query_port((*id).device, (*id).port_num, &mut attr) })?;
-            mtu_bytes(attr.active_mtu).ok_or(EINVAL)
+            // SAFETY: As above, and a request's addresses never change.
+            let interface = unsafe { c::shim_rdma_interface_mtu(id) };
+            mtu_bytes(attr.active_mtu.min(interface)).ok_or(EINVAL)
         })
     }
 }

@@ -16,7 +16,8 @@ use crate::{
     Failure,
     Id,
     PrivateData,
-    Rejection, //
+    Rejection,
+    Status, //
 };
 use core::ptr::NonNull;
 use kernel::{
@@ -149,22 +150,39 @@ unsafe fn adopt_request(
 pub(crate) unsafe extern "C" fn on_completion(_: *mut c::ib_cq, context: *mut c_void) {
     // SAFETY: The reaper destroys the queue before it lets go of the `Shared`. Like every user of
     // verbs, we rely on that not to fail.
-    unsafe { &*context.cast::<Shared>() }.inbox.lock().wake();
+    let shared = unsafe { &*context.cast::<Shared>() };
+    let inbox = shared.inbox.lock();
+    inbox.wake();
+    let early = inbox.accepted && inbox.progress < Progress::Established && inbox.failure.is_none();
+    let id = inbox.id.filter(|_| early);
+    drop(inbox);
+    if let Some(id) = id {
+        // Data has overtaken the last message of the handshake, which may be lost. The core would
+        // repeat its reply only after seconds, and no `COMM_EST` comes to a queue pair that can send.
+        // SAFETY: The id outlives its queues, and so this handler. That of a request keeps its
+        // lower id to the end, whose state the call checks.
+        unsafe { c::rdma_notify(id.0.as_ptr(), c::ib_event_type_IB_EVENT_COMM_EST) };
+    }
 }
 
-/// The event handler of every queue pair. Errors need no handling here: they flush the receives.
+/// The event handler of every queue pair and completion queue. It may run in a hard interrupt.
+///
+/// After a fatal event, some drivers flush nothing until they are polled.
 ///
 /// # Safety
 ///
-/// `event` must be valid, and `context` that of the [`Shared`] which owns the queue pair.
-pub(crate) unsafe extern "C" fn on_qp_event(event: *mut c::ib_event, context: *mut c_void) {
-    // SAFETY: The reaper destroys the queue pair before it lets go of the `Shared`. Like every
-    // user of verbs, we rely on the driver to wait for this handler in that.
+/// `event` must be valid, and `context` that of the [`Shared`] which owns the queue.
+pub(crate) unsafe extern "C" fn on_queue_event(event: *mut c::ib_event, context: *mut c_void) {
+    // SAFETY: The reaper destroys the queues before it lets go of the `Shared`. Like every user of
+    // verbs, we rely on the driver to wait for this handler in that.
     let (kind, shared) = unsafe { ((*event).event, &*context.cast::<Shared>()) };
-    let id = shared.inbox.lock().id;
-    if let (c::ib_event_type_IB_EVENT_COMM_EST, Some(id)) = (kind, id) {
-        // Data has overtaken the last message of the handshake.
-        // SAFETY: The id outlives its queue pair, and so this handler.
-        unsafe { c::rdma_notify(id.0.as_ptr(), kind) };
+    if matches!(
+        kind,
+        c::ib_event_type_IB_EVENT_CQ_ERR
+            | c::ib_event_type_IB_EVENT_QP_FATAL
+            | c::ib_event_type_IB_EVENT_QP_REQ_ERR
+            | c::ib_event_type_IB_EVENT_QP_ACCESS_ERR
+    ) {
+        shared.fail(Failure::Completion(Status::FATAL));
     }
 }

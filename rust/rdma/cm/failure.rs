@@ -5,6 +5,10 @@
 use crate::c;
 use core::fmt;
 use kernel::prelude::*;
+use support::compat::{
+    ECONNREFUSED,
+    ECONNRESET, //
+};
 
 /// The first thing that went wrong with an id. Any failure closes it.
 ///
@@ -29,7 +33,7 @@ pub enum Failure {
     DeviceRemoved,
     /// `ADDR_CHANGE`: a bond has moved to another interface.
     AddressChanged,
-    /// A work request has failed.
+    /// A work request has failed, or the device has reported a fatal event for the queues.
     Completion(Status),
     /// A call into the RDMA core has failed.
     Call(Error),
@@ -50,7 +54,7 @@ pub enum Rejection {
     Refused,
     /// The peer stopped waiting for our answer.
     Abandoned,
-    /// Another of InfiniBand's reasons, or iWARP's negative errno.
+    /// Another of InfiniBand's reasons, or of iWARP's negative errnos.
     Other(i32),
 }
 
@@ -60,6 +64,8 @@ impl Rejection {
             c::ib_cm_rej_reason_IB_CM_REJ_INVALID_SERVICE_ID => Self::NoListener,
             c::ib_cm_rej_reason_IB_CM_REJ_CONSUMER_DEFINED => Self::Refused,
             c::ib_cm_rej_reason_IB_CM_REJ_TIMEOUT => Self::Abandoned,
+            _ if status == ECONNREFUSED.to_errno() => Self::NoListener,
+            _ if status == ECONNRESET.to_errno() => Self::Refused,
             _ => Self::Other(status),
         }
     }
@@ -72,6 +78,9 @@ pub struct Status(pub(crate) c::ib_wc_status);
 impl Status {
     /// The device gave up waiting for the peer's acknowledgement.
     pub const RETRIES_EXCEEDED: Self = Self(c::ib_wc_status_IB_WC_RETRY_EXC_ERR);
+
+    /// What stands for a fatal event, which has no status of its own.
+    pub const FATAL: Self = Self(c::ib_wc_status_IB_WC_FATAL_ERR);
 
     /// The status with this number. One that the kernel does not know is shown as such.
     pub const fn from_raw(status: u32) -> Self {

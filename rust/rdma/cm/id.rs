@@ -10,7 +10,8 @@ use crate::{
         Shared, //
     },
     Capacity,
-    Failure, //
+    Failure,
+    Rejection, //
 };
 use core::{
     marker::PhantomData,
@@ -26,6 +27,10 @@ use kernel::{
 };
 use state::*;
 use support::{
+    compat::{
+        ECONNREFUSED,
+        EHOSTUNREACH, //
+    },
     executor::Waker,
     fault::{
         self,
@@ -113,10 +118,12 @@ impl Deref for PrivateData {
 /// How a connection behaves on the wire.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
-    /// The IP type of service, if not the port's default.
+    /// The IP type of service, if not the port's default. On RoCE only the requester's counts, and
+    /// on iWARP the accepting side takes its listener's.
     pub type_of_service: Option<u8>,
     /// How long to wait for an acknowledgement before sending again. It is rounded down to 4.096
     /// microseconds times a power of two. A device gives up after seven tries, and rxe never does.
+    /// irdma and erdma ignore it, and so does iWARP, which has TCP's own.
     pub ack_timeout: Duration,
 }
 
@@ -321,7 +328,12 @@ impl Id<Ready<Routed>> {
             // `handler_mutex` that this takes, since no caller's code ever does.
             self.call(|id| to_result(unsafe { c::rdma_connect(id, &mut parameters) }))
         });
-        self.step(result)
+        // Soft-iWARP opens its TCP connection within the call, and so has no event for these.
+        self.step(result.map_err(|error| match error {
+            ECONNREFUSED => Failure::Rejected(Rejection::NoListener),
+            EHOSTUNREACH | ETIMEDOUT => Failure::Unreachable,
+            _ => error.into(),
+        }))
     }
 }
 
@@ -331,6 +343,7 @@ impl Id<Ready<Requested>> {
     pub fn accept(self, private_data: &[u8]) -> Result<Id<Connecting>, Failure> {
         let result = self.post_buffers().and_then(|()| {
             let mut parameters = parameters(private_data)?;
+            self.shared.inbox.lock().accepted = true;
             // SAFETY: The id is valid inside the gate, and the data is copied. `rdma_accept` wants
             // the `handler_mutex`, which we do not hold yet, since no caller's code ever does.
             self.call(|id| unsafe {

@@ -67,6 +67,10 @@ pub(crate) struct Inbox {
     /// Once set, this never changes, and the reaper is on its way.
     pub(crate) failure: Option<Failure>,
     pub(crate) released: bool,
+    /// It stands for a request that the owner has accepted.
+    pub(crate) accepted: bool,
+    /// At its last event, the port was down or had lost the local address.
+    pub(crate) cut: bool,
     pub(crate) private_data: PrivateData,
     pub(crate) waker: Option<Waker>,
     /// A listener's requests that have not been claimed.

@@ -1,54 +1,93 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! How large the windows and queues are. `docs/protocol.md` has the same as a table.
+//! How large the windows and queues are. `docs/protocol.md` has the same as tables.
 
+use super::plan::{
+    BytePlan,
+    MessagePlan,
+    Plan,
+    EXTRA_SEGMENTS, //
+};
 use crate::{
     identity::{
         Peer,
         Terms, //
     },
-    stream::{
-        PerStream,
-        Stream, //
-    },
+    stream::PerStream,
     wire::{
         frame::{
             Framing,
             BLOCK, //
         },
         grant::PAYLOAD_NEEDS,
-        greeting::Offer, //
+        greeting::Offer,
+        trailer::Stock,
+        Wire, //
     }, //
 };
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
 
 /// The most lanes that a session can have. It also bounds how far ahead a message can arrive.
 pub const MAX_LANES: usize = 8;
 
-/// The most messages in a window or in flight, whatever is asked for. All are allocated up front.
-pub const MAX_WINDOW: usize = 512;
+/// The most segments in a send, if the device has as many.
+const MAX_SEGMENTS: usize = 32;
+
+// Wire version 1.
+
+/// The most messages in a window or in flight, whatever is asked for. All are allocated up front,
+/// and two windows fit the shortest receive queue of any known adapter, which is 4063.
+pub const MAX_WINDOW: usize = 2000;
 
 /// The fewest. With less, the credit that is kept for a grant would take too much of a window.
 const MIN_WINDOW: usize = 8;
 
-/// The most blocks in a large message. 30 were only 3 % faster, and need larger receive buffers.
-pub const MAX_BLOCKS: usize = 16;
-
-/// The segments that a large message needs besides its blocks: the tail, and the credits.
-const EXTRA_SEGMENTS: usize = 2;
+/// The most blocks in a large message. With its tail it fills a buffer of 32 KiB, and the kernel
+/// does not try hard to find a larger one for a caller that may start no I/O.
+pub const MAX_BLOCKS: usize = 7;
 
 /// The default windows for plain messages: 1 MiB of data, which is DRBD's largest write.
 const PLAIN_WINDOW: PerStream<usize> = PerStream::new(256, 64);
 
-/// The default windows for large messages: 1.5 MiB of data, so that DRBD's largest write fits with
+/// The default windows for large messages: 1.3 MiB of data, so that DRBD's largest write fits with
 /// its header. The control window is small, because its buffers are as large as those for data.
-const LARGE_WINDOW: PerStream<usize> = PerStream::new(24, 12);
+const LARGE_WINDOW: PerStream<usize> = PerStream::new(48, 12);
 
 /// The default messages in flight with plain messages: half a window, so that one half can travel
 /// while the credits for the other return.
 const PLAIN_IN_FLIGHT: PerStream<usize> = PerStream::new(128, 32);
 
 /// The default data messages in flight with large ones. The peer's default window is what limits it.
-const LARGE_IN_FLIGHT: usize = 32;
+const LARGE_IN_FLIGHT: usize = 64;
+
+// Wire version 2.
+
+/// What an idle lane can receive. A buffer has room for a write of one block, with its header.
+const IDLE: Stock = Stock {
+    count: 12,
+    size: 2 * BLOCK,
+};
+
+/// The largest buffer. It takes 31 blocks and a trailer, which is a send of [`MAX_SEGMENTS`].
+const LARGEST_BUFFER: usize = 128 * KIB;
+
+/// DRBD's largest write fits a lane's first window, and half of the next one.
+const FIRST_WINDOW: usize = 3 * MIB / 2;
+
+/// The default limit for data on its way, and for a lane's buffers. It is what 10 Gbit/s need for a
+/// round trip of 10 ms, and as much again for the acknowledgements and credits to catch up.
+const DEFAULT_BYTES: PerStream<usize> = PerStream::new(32 * MIB, 128 * KIB);
+
+/// The least that a setting can make of that limit.
+const LEAST_BYTES: usize = 32 * KIB;
+
+/// The most receive buffers of a lane. Drivers add one, and round up to a power of two.
+const MOST_BUFFERS: usize = 511;
+
+/// The segments in a send queue. A device that takes few in a send gets a longer queue.
+const QUEUED_SEGMENTS: usize = 160 * MAX_SEGMENTS;
 
 /// DRBD's buffer settings, in bytes. Zero asks for the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -59,12 +98,12 @@ pub struct Buffers {
     pub receive: PerStream<u32>,
 }
 
-/// What a device can do at most.
+/// What a device can do at most. A receive never has more than one segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DeviceLimits {
     /// Work requests in a send or receive queue.
     pub requests: usize,
-    /// Segments in a work request.
+    /// Segments in a send.
     pub segments: usize,
 }
 
@@ -75,116 +114,67 @@ impl DeviceLimits {
         segments: usize::MAX,
     };
 
-    /// What both `self` and `other` can do.
-    pub fn and(self, other: Self) -> Self {
-        Self {
-            requests: self.requests.min(other.requests),
-            segments: self.segments.min(other.segments),
-        }
-    }
+    /// The least with which a device can carry a lane: two windows and two spare buffers, and a
+    /// large message of one block.
+    pub const LEAST: Self = Self {
+        requests: 2 * MIN_WINDOW + 2,
+        segments: 1 + EXTRA_SEGMENTS,
+    };
 }
 
-/// The sizes that a session works with, once its terms are settled.
+/// The sizes of a lane's queue pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Plan {
-    /// The format of messages.
-    pub framing: Framing,
-    /// Whether the peer copes with duplicates and probes, which the C transport does not.
-    pub failover: bool,
-    /// The credits that each lane gives the peer.
-    pub window: PerStream<u32>,
-    /// The length of each retransmit queue.
-    pub in_flight: PerStream<usize>,
-    /// How far ahead of the reader a message may be. This is a power of two.
-    pub reorder_window: PerStream<usize>,
-    /// The length of each lane's send queue.
-    pub send_queue: usize,
-    /// The pages that are kept for blocks which have to be copied.
-    pub spare_pages: usize,
+pub struct Queues {
+    /// The length of the send queue.
+    pub sends: usize,
+    /// The most segments in a send.
+    pub segments: usize,
+    /// The length of the receive queue.
+    pub receives: usize,
 }
 
-impl Plan {
-    /// The receive buffers to post on a lane. There is one more than the windows need, so that the
-    /// message of a peer that overdraws its credits arrives and is seen, and is not retried for ever.
-    pub fn buffers(&self) -> usize {
-        (self.window.data + self.window.control) as usize + 1
-    }
-
-    /// The most sends in a row of which only the last asks for a completion. It is a third of the
-    /// shortest queue, so that a full queue always has completions on their way to empty it.
-    pub(crate) fn signal_interval(&self) -> usize {
-        (self
-            .in_flight
-            .data
-            .min(self.in_flight.control)
-            .min(self.send_queue)
-            / 3)
-        .max(1)
-    }
-
-    /// The places in a send queue that a stream must leave free. Both leave one for a grant. Data
-    /// also leaves a sixteenth and one more for control, so that a ping never waits for a place.
-    pub(crate) fn reserve(&self, stream: Stream) -> usize {
-        match stream {
-            Stream::Data => 2 + self.send_queue / 16,
-            Stream::Control => 1,
-        }
-    }
-}
-
-/// How many bytes of a setting one message counts as.
+/// How many bytes of a setting one message of wire version 1 counts as.
 fn message_size(large: bool) -> usize {
-    BLOCK * if large { MAX_BLOCKS } else { 1 }
+    BLOCK * if large { MAX_BLOCKS + 1 } else { 1 }
 }
 
-/// A session's sizes, before it is known who the peer is.
+/// A session's sizes, before it is known who the peer is. They do not depend on any device: each
+/// lane makes of them what its own can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sizes {
     buffers: Buffers,
-    /// The most blocks in a large message, or 0 if those are not offered.
-    blocks: u8,
-    /// The most messages in a window or in flight.
-    most: usize,
+    page_size: usize,
+    /// Whether anything but plain messages is offered.
+    extension: bool,
 }
 
 impl Sizes {
-    /// Fits `buffers` to a device. Large messages are offered if the `extension` is on and a block
-    /// is a page, since their point is that the receiver can hand each block on as it is.
-    pub fn new(buffers: Buffers, limits: DeviceLimits, page_size: usize, extension: bool) -> Self {
-        let blocks = limits
-            .segments
-            .saturating_sub(EXTRA_SEGMENTS)
-            .min(MAX_BLOCKS);
+    /// The sizes for DRBD's settings on this host.
+    pub fn new(buffers: Buffers, page_size: usize, extension: bool) -> Self {
         Self {
             buffers,
-            blocks: if extension && page_size == BLOCK {
-                blocks as u8
-            } else {
-                0
-            },
-            // A receive queue holds both windows, and the one spare buffer.
-            most: (limits.requests.saturating_sub(1) / 2).clamp(MIN_WINDOW, MAX_WINDOW),
+            page_size,
+            extension,
         }
-    }
-
-    /// The best framing that we offer.
-    pub fn framing(&self) -> Framing {
-        self.offer().framing(self.offer())
     }
 
     fn messages(&self, bytes: u32, large: bool, default: usize) -> usize {
         match bytes {
+            // A plain message takes a whole page, so large pages get fewer.
+            0 if !large && self.page_size > BLOCK => default / 4,
             0 => default,
             _ => bytes as usize / message_size(large),
         }
-        .clamp(MIN_WINDOW, self.most)
+        .clamp(MIN_WINDOW, MAX_WINDOW)
     }
 
     fn window(&self, large: bool) -> PerStream<u32> {
         let default = if large { LARGE_WINDOW } else { PLAIN_WINDOW };
-        PerStream::from_fn(|stream| {
-            self.messages(self.buffers.receive[stream], large, default[stream]) as u32
-        })
+        let data = self.messages(self.buffers.receive.data, large, default.data);
+        let control = self.messages(self.buffers.receive.control, large, default.control);
+        // A setting that is meant for small buffers must not buy fewer large ones than the default.
+        let least = if large { default.control } else { 0 };
+        PerStream::new(data as u32, control.max(least) as u32)
     }
 
     fn in_flight(&self, large: bool) -> PerStream<usize> {
@@ -202,72 +192,147 @@ impl Sizes {
     /// What to tell the peer.
     pub fn offer(&self) -> Offer {
         Offer {
-            blocks: self.blocks,
+            version: if self.extension { 2 } else { 1 },
+            blocks: if self.extension { MAX_BLOCKS as u8 } else { 0 },
             plain_window: self.window(false).data as u16,
             large_window: self.window(true).data as u16,
         }
     }
 
-    /// The length of a send queue. It is made before the framing is known, and plain needs more.
-    pub fn send_queue(&self) -> usize {
-        let in_flight = self.in_flight(false);
-        in_flight.data + in_flight.control
-    }
-
-    /// The length of a receive queue that suits either framing.
-    pub fn receive_queue(&self) -> usize {
-        let (plain, large) = (self.window(false), self.window(true));
-        (plain.data + plain.control).max(large.data + large.control) as usize + 1
-    }
-
-    /// The most segments in a send.
-    pub fn send_segments(&self) -> usize {
-        match self.framing() {
-            Framing::Plain => 1,
-            Framing::Large(blocks) => usize::from(blocks) + EXTRA_SEGMENTS,
+    /// The queues that a lane would like, for a send of up to `segments`.
+    fn wanted_queues(&self, wire: Wire, segments: usize) -> Queues {
+        let Wire::V1(framing) = wire else {
+            return Queues {
+                sends: (QUEUED_SEGMENTS / segments.max(1)).min(MOST_BUFFERS),
+                segments,
+                receives: MOST_BUFFERS,
+            };
+        };
+        let large = framing != Framing::Plain;
+        let (in_flight, window) = (self.in_flight(large), self.window(large));
+        Queues {
+            sends: in_flight.data + in_flight.control,
+            segments: if large {
+                framing.blocks() + EXTRA_SEGMENTS
+            } else {
+                1
+            },
+            // There is the spare buffer, and the one that a link starts out with.
+            receives: (window.data + window.control) as usize + 2,
         }
     }
 
-    /// Whether a device with these limits can carry a lane of the session.
-    pub fn fit(&self, limits: DeviceLimits) -> bool {
-        self.send_queue().max(self.receive_queue()) <= limits.requests
-            && self.send_segments() <= limits.segments
-    }
-
-    /// Whether any sizes at all fit a device with these limits.
-    pub fn can_shrink_to(limits: DeviceLimits) -> bool {
-        Self::new(Buffers::default(), limits, BLOCK, true).fit(limits)
+    /// The queues for a lane on a device with these limits, unless that is too small for any. If
+    /// the `wire` is not known yet, they suit whichever the peer will agree to.
+    pub fn queues(&self, limits: DeviceLimits, wire: Option<Wire>) -> Option<Queues> {
+        let least = DeviceLimits::LEAST;
+        if limits.requests < least.requests || limits.segments < least.segments {
+            return None;
+        }
+        let all = [
+            Wire::V1(Framing::Plain),
+            Wire::V1(Framing::Large(MAX_BLOCKS as u8)),
+            Wire::V2,
+        ];
+        let offered = all.into_iter().take(if self.extension { 3 } else { 1 });
+        let wanted = offered
+            .map(|any| self.wanted_queues(wire.unwrap_or(any), limits.segments.min(MAX_SEGMENTS)));
+        let most = |of: fn(Queues) -> usize| wanted.clone().map(of).max();
+        Some(Queues {
+            sends: most(|queues| queues.sends)?.min(limits.requests),
+            segments: most(|queues| queues.segments)?.min(limits.segments),
+            receives: most(|queues| queues.receives)?.min(limits.requests),
+        })
     }
 
     /// The sizes that go with `terms`.
     pub fn plan(&self, terms: &Terms) -> Plan {
-        let large = terms.framing != Framing::Plain;
+        match terms.wire {
+            Wire::V1(framing) => Plan::V1(self.message_plan(framing, terms.peer)),
+            Wire::V2 => Plan::V2(self.byte_plan()),
+        }
+    }
+
+    fn message_plan(&self, framing: Framing, peer: Peer) -> MessagePlan {
+        let large = framing != Framing::Plain;
         let (window, mut in_flight) = (self.window(large), self.in_flight(large));
-        if let Peer::Ours { offer, .. } = terms.peer {
+        let send_queue = in_flight.data + in_flight.control;
+        if let Peer::Ours { offer, .. } = peer {
             // Messages that wait behind a lost one must not use up the credits for sending it again.
-            let theirs = offer.window(terms.framing).saturating_sub(PAYLOAD_NEEDS);
+            let theirs = offer.window(framing).saturating_sub(PAYLOAD_NEEDS);
             in_flight.data = in_flight.data.min(theirs as usize).max(1);
         }
-        Plan {
-            framing: terms.framing,
-            failover: terms.peer != Peer::C,
+        MessagePlan {
+            framing,
+            failover: peer != Peer::C,
+            // The C transport takes one message for each page that it reads into, however short.
+            block: if peer == Peer::C {
+                self.page_size
+            } else {
+                BLOCK
+            },
             window,
             in_flight,
             // Every lane's window can be full of messages that wait for one.
             reorder_window: PerStream::from_fn(|stream| {
                 (window[stream] as usize * MAX_LANES).next_power_of_two()
             }),
-            send_queue: self.send_queue(),
+            send_queue,
             // Copying is the exception, so there are pages for a fifth of what can be in flight. The
             // floor lets one message fill while another travels.
-            spare_pages: (in_flight.data * terms.framing.blocks() / 5).max(2 * MAX_BLOCKS),
+            spare_pages: (in_flight.data * framing.blocks() / 5).max(2 * MAX_BLOCKS),
         }
     }
 
-    /// If `bytes` of data buffer is outside what `framing` allows, the size that is used instead.
-    pub fn limit(&self, bytes: u32, framing: Framing) -> Option<usize> {
-        let message = message_size(framing != Framing::Plain);
-        let used = (bytes as usize).clamp(MIN_WINDOW * message, self.most * message);
-        (bytes != 0 && used != bytes as usize).then_some(used)
+    fn idle(&self) -> Stock {
+        Stock {
+            size: IDLE.size.max(self.page_size),
+            ..IDLE
+        }
+    }
+
+    fn byte_plan(&self) -> BytePlan {
+        let bytes = |setting: u32, default| match setting {
+            0 => default,
+            _ => (setting as usize).max(LEAST_BYTES),
+        };
+        let unacknowledged =
+            PerStream::from_fn(|stream| bytes(self.buffers.send[stream], DEFAULT_BYTES[stream]));
+        let idle = self.idle();
+        let receive = bytes(self.buffers.receive.data, DEFAULT_BYTES.data);
+        let receive = receive.max(idle.count * idle.size);
+        BytePlan {
+            unacknowledged,
+            first_window: FIRST_WINDOW.min(unacknowledged.data),
+            idle,
+            largest: (1 << (receive / idle.count).ilog2()).min(LARGEST_BUFFER.max(idle.size)),
+            receive,
+            chunk: PerStream::new(8 * BLOCK, BLOCK),
+        }
+    }
+
+    /// What is used in place of `sndbuf-size` and `rcvbuf-size`, for each that is out of range.
+    pub fn limits(&self, wire: Wire) -> [Option<usize>; 2] {
+        let idle = self.idle();
+        let [send, receive] = match wire {
+            Wire::V1(framing) => {
+                let message = message_size(framing != Framing::Plain);
+                [(MIN_WINDOW * message, MAX_WINDOW * message); 2]
+            }
+            Wire::V2 => [
+                (LEAST_BYTES, usize::MAX),
+                (idle.count * idle.size, MOST_BUFFERS * LARGEST_BUFFER),
+            ],
+        };
+        let Buffers {
+            send: asked_to_send,
+            receive: asked_to_receive,
+        } = self.buffers;
+        [(asked_to_send.data, send), (asked_to_receive.data, receive)].map(
+            |(asked, (least, most))| {
+                let used = (asked as usize).clamp(least, most);
+                (asked != 0 && used != asked as usize).then_some(used)
+            },
+        )
     }
 }

@@ -26,9 +26,15 @@ pub const SHORT_PAUSE: Duration = Duration::from_secs(1);
 /// How often a listener tries its address again. No event says when a device has got that.
 pub const REBIND: Duration = Duration::from_millis(500);
 
+/// How often a path in a network namespace looks whether that has been deleted. No event says so.
+pub const NAMESPACE: Duration = Duration::from_secs(1);
+
 /// An allocation of DRBD's that takes this long has been throttled: over `max-buffers`, DRBD sleeps
 /// for twice as long in each.
 pub const THROTTLED: Duration = Duration::from_millis(50);
+
+/// For how many ticks a lane of wire version 2 keeps buffers that it no longer needs, at least.
+pub const MEMORY_TICKS: u8 = 8;
 
 /// The timeouts in a connection's `net` section.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +64,8 @@ pub struct Timeouts {
     pub gap: Duration,
     /// How long a close goes on waiting when all lanes are stuck.
     pub stuck_close: Duration,
+    /// How long a peer that has disconnected the last lane without a goodbye gets to come back.
+    pub comeback: Duration,
 }
 
 /// Rounds up a time that is counted in ticks.
@@ -84,6 +92,8 @@ impl Timeouts {
             gap: whole_ticks(drbd.ping_interval + drbd.ping_timeout + drbd.timeout),
             // A peer that has been silent for this long is dead by DRBD's own measure.
             stuck_close: whole_ticks(drbd.ping_timeout),
+            // Writes wait meanwhile, and must not time out over it.
+            comeback: whole_ticks(drbd.timeout / 2),
         }
     }
 

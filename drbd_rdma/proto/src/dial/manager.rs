@@ -3,7 +3,6 @@
 //! What a dialler is lent: one path's view of the RDMA connection manager, and of its session.
 
 use crate::{
-    config::sizes::Plan,
     driver::{
         Driver,
         Modelled, //
@@ -15,8 +14,8 @@ use crate::{
     },
     time::Instant,
     wire::{
-        frame::Framing,
-        greeting::Greeting, //
+        greeting::Greeting,
+        Wire, //
     }, //
 };
 use core::{
@@ -120,23 +119,22 @@ pub trait ConnectionManager: Sized {
     /// What to blame if that search has run out of time.
     fn overdue(id: &Self::Resolving) -> PathError;
 
-    /// Makes queues with buffers for `framing`, and sends a request. The greeting is made last, so
-    /// that it is as fresh as can be.
+    /// Makes the queues of [`Session::queues_on`], and sends a request. The greeting is made last,
+    /// so that it is as fresh as can be.
     fn connect(
         &mut self,
         id: Self::Routed,
-        framing: Framing,
         greeting: impl FnOnce(&mut Self) -> [u8; Greeting::LEN],
     ) -> Result<Self::Connecting, PathError>;
 
     /// Looks at the peer's request.
     fn inspect(&mut self, request: &Self::Request) -> RequestDetails<Self>;
 
-    /// Makes queues with buffers for `framing`, and accepts the request, likewise.
+    /// Makes queues for `wire`, and accepts the request, likewise.
     fn accept(
         &mut self,
         request: Self::Request,
-        framing: Framing,
+        wire: Wire,
         greeting: impl FnOnce(&mut Self) -> [u8; Greeting::LEN],
     ) -> Result<Self::Connecting, PathError>;
 
@@ -146,11 +144,11 @@ pub trait ConnectionManager: Sized {
     /// Looks whether the peer has answered our request or reply.
     fn poll_handshake(&mut self, id: Self::Connecting) -> Handshake<Self>;
 
-    /// Gives a connection the rest of its [`Plan::buffers`].
+    /// Makes a link of a connection, if its device can carry `wire`.
     fn link(
         &mut self,
         connection: Self::Connection,
-        plan: &Plan,
+        wire: Wire,
     ) -> Result<<Self::Driver as Driver>::Link, PathError>;
 
     /// Takes note of what has happened to the path.

@@ -2,7 +2,7 @@
 
 //! The data stream as plain bytes, wherever its messages end.
 //!
-//! A message is read *piece* by piece: each is a run of stream bytes within one page. DRBD may ask
+//! A message is read *piece* by piece: each is a contiguous run of stream bytes. DRBD may ask
 //! for a header that spans two pieces, and be unwilling to wait for the second. It must then get
 //! nothing, and find the stream as it was. So the first part is moved to the *stash*, which lets
 //! its message go back to the lane:
@@ -12,11 +12,13 @@
 //!                         `------- the current message ------'
 //! ```
 
-use super::reorder::Incoming;
+use super::incoming::Incoming;
 use crate::{
-    driver::Driver,
-    error::Errno,
-    wire::frame::Piece, //
+    driver::{
+        Driver,
+        Need, //
+    },
+    error::Errno, //
 };
 use core::ops::Range;
 
@@ -28,7 +30,7 @@ use core::ops::Range;
 pub struct Reader<D: Driver> {
     message: Option<Incoming<D>>,
     /// What is left of the message's current piece.
-    piece: Piece,
+    piece: Range<usize>,
     /// It is one page long.
     stash: D::Bytes,
     stashed: Range<usize>,
@@ -39,8 +41,8 @@ impl<D: Driver> Reader<D> {
     pub fn new(driver: &D, page_size: usize) -> Result<Self, Errno> {
         Ok(Self {
             message: None,
-            piece: Piece::default(),
-            stash: driver.bytes(page_size)?,
+            piece: 0..0,
+            stash: driver.bytes(page_size, Need::Essential)?,
             stashed: 0..0,
         })
     }
@@ -50,7 +52,7 @@ impl<D: Driver> Reader<D> {
         &mut self,
         source: &mut impl FnMut(Option<Incoming<D>>) -> Result<Incoming<D>, E>,
     ) -> Result<(), E> {
-        while self.piece.range.is_empty() {
+        while self.piece.is_empty() {
             match self.message.as_mut().and_then(Incoming::next_piece) {
                 Some(piece) => self.piece = piece,
                 None => self.message = Some(source(self.message.take())?),
@@ -60,12 +62,16 @@ impl<D: Driver> Reader<D> {
     }
 
     /// Consumes up to `most` bytes of the current piece.
-    fn consume<'a>(message: &'a Option<Incoming<D>>, piece: &mut Piece, most: usize) -> &'a [u8] {
+    fn consume<'a>(
+        message: &'a Option<Incoming<D>>,
+        piece: &mut Range<usize>,
+        most: usize,
+    ) -> &'a [u8] {
         let bytes = message
             .as_ref()
-            .map_or(&[][..], |message| message.bytes(piece));
+            .map_or(&[][..], |message| message.bytes(piece.clone()));
         let bytes = bytes.get(..most).unwrap_or(bytes);
-        piece.range.start += bytes.len();
+        piece.start += bytes.len();
         bytes
     }
 
@@ -80,7 +86,7 @@ impl<D: Driver> Reader<D> {
         while self.stashed.len() < wanted {
             self.refill(source)?;
             let have = self.stashed.len();
-            if have + self.piece.range.len() >= wanted {
+            if have + self.piece.len() >= wanted {
                 break;
             }
             self.stash.copy_within(self.stashed.clone(), 0);
@@ -127,15 +133,24 @@ impl<D: Driver> Reader<D> {
         Ok(())
     }
 
-    /// If the stream's next bytes fill a page of their buffer, offers that page to `take`, which
-    /// saves a copy. Returns whether it was taken, and so consumed.
-    pub fn take_page(&mut self, take: impl FnOnce(&mut D::Buffer, usize) -> bool) -> bool {
-        let whole = self.stashed.is_empty() && self.piece.range == (0..self.stash.len());
-        let message = self.message.as_mut().filter(|_| whole);
-        let taken = message.is_some_and(|message| take(&mut message.buffer, self.piece.page));
-        if taken {
-            self.piece.range = 0..0;
+    /// How many of the stream's next bytes are at hand, and lie together.
+    pub fn contiguous(&self) -> usize {
+        match self.stashed.len() {
+            0 => self.piece.len(),
+            stashed => stashed,
         }
-        taken
+    }
+
+    /// The buffer of those bytes, if they lie at its start and are all that is left to read of it.
+    /// Its memory can then be exchanged, which saves a copy, and [`Self::skip_piece`] consumes them.
+    pub fn whole_buffer(&mut self) -> Option<&mut D::Buffer> {
+        let at_start = self.stashed.is_empty() && self.piece.start == 0 && !self.piece.is_empty();
+        let message = self.message.as_mut()?;
+        (at_start && message.layout.is_finished()).then_some(&mut message.buffer)
+    }
+
+    /// Consumes the rest of the current piece.
+    pub fn skip_piece(&mut self) {
+        self.piece = 0..0;
     }
 }

@@ -5,12 +5,13 @@
 use crate::{
     driver::{
         Driver,
-        Modelled, //
+        Modelled,
+        Need, //
     },
     error::Errno, //
 };
 
-/// A first-in, first-out queue of fixed capacity.
+/// A first-in, first-out queue that only grows when it is told to.
 #[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq))]
 pub(super) struct Ring<D: Driver, T: Modelled> {
     slots: D::Vec<Option<T>>,
@@ -25,6 +26,22 @@ impl<D: Driver, T: Modelled> Ring<D, T> {
             head: 0,
             len: 0,
         })
+    }
+
+    /// Makes room for `capacity` items if memory is at hand, and tells whether there is that room.
+    pub(super) fn reserve(&mut self, driver: &D, capacity: usize) -> bool {
+        if capacity <= self.slots.len() {
+            return true;
+        }
+        let capacity = capacity.next_power_of_two();
+        let Ok(mut slots) = driver.vec(capacity, Need::Optional) else {
+            return false;
+        };
+        let len = self.len;
+        // The vector has been made for this many.
+        (0..capacity).for_each(|_| _ = D::push(&mut slots, self.pop()));
+        (self.slots, self.head, self.len) = (slots, 0, len);
+        true
     }
 
     pub(super) fn len(&self) -> usize {
@@ -50,6 +67,24 @@ impl<D: Driver, T: Modelled> Ring<D, T> {
     pub(super) fn get_mut(&mut self, place: usize) -> Option<&mut T> {
         let slot = (place < self.len).then(|| self.slot(place))?;
         self.slots.get_mut(slot)?.as_mut()
+    }
+
+    pub(super) fn back_mut(&mut self) -> Option<&mut T> {
+        self.get_mut(self.len.checked_sub(1)?)
+    }
+
+    /// Exchanges the items at two places.
+    pub(super) fn swap(&mut self, one: usize, other: usize) {
+        if one.max(other) < self.len {
+            let (one, other) = (self.slot(one), self.slot(other));
+            self.slots.swap(one, other);
+        }
+    }
+
+    /// Removes the item at the front, if it is `done`.
+    pub(super) fn pop_if(&mut self, done: impl FnOnce(&T) -> bool) -> Option<T> {
+        self.get(0).filter(|item| done(item))?;
+        self.pop()
     }
 
     /// All items, in no particular order.

@@ -7,27 +7,27 @@
 //! [`Session::join`].
 
 use super::{
-    lane::{
-        Lane,
-        LaneId,
-        State, //
+    lane::LaneId,
+    lanes::BoxedLane,
+    streams::{
+        on_either,
+        AnyStreams,
+        Streams, //
     },
-    streams::Streams,
+    v1,
+    v2,
     End,
     Session, //
 };
 use crate::{
     config::{
+        plan::Plan,
         sizes::{
             DeviceLimits,
-            Plan,
-            Sizes,
+            Queues,
             MAX_LANES, //
         },
-        timeouts::{
-            DRAIN,
-            TICK, //
-        }, //
+        timeouts::TICK, //
     },
     driver::Driver,
     error::{
@@ -42,7 +42,8 @@ use crate::{
     },
     wire::{
         greeting::Greeting,
-        seq::Seq, //
+        seq::Seq,
+        Wire, //
     }, //
 };
 
@@ -57,29 +58,27 @@ pub struct Device {
     pub limits: DeviceLimits,
 }
 
-/// Why a device cannot carry a lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Unfit {
-    /// The attempt's error.
-    pub error: PathError,
-    /// A later session can use the device, if it is sized for these limits.
-    pub next_limits: Option<DeviceLimits>,
-}
-
 /// A session's consent to a connection.
 pub struct Admission {
     /// The sizes for its lane.
     pub plan: Plan,
+    /// The format that they are for.
+    pub wire: Wire,
     theirs: Option<Greeting>,
     dialled: bool,
     /// The first sequence number, if the session has yet to make its streams.
     first: Option<Seq>,
 }
 
+enum AnyLane<D: Driver> {
+    V1(BoxedLane<D, v1::Flow<D>>),
+    V2(BoxedLane<D, v2::Flow>),
+}
+
 /// A lane with all of its memory, ready to join.
 pub struct Candidate<D: Driver> {
-    lane: Option<D::Box<Lane<D>>>,
-    streams: Option<D::Box<Streams<D>>>,
+    lane: Option<AnyLane<D>>,
+    streams: Option<AnyStreams<D>>,
     theirs: Option<Greeting>,
     dialled: bool,
 }
@@ -96,14 +95,22 @@ pub struct Joined {
 }
 
 impl Admission {
-    /// Allocates what the lane needs. `link` has [`Plan::buffers`] receive buffers.
+    /// Allocates what the lane needs, its receive buffers included.
     pub fn equip<D: Driver>(self, driver: &D, link: D::Link) -> Result<Candidate<D>, Errno> {
+        let (lane, streams) = match &self.plan {
+            Plan::V1(plan) => (
+                AnyLane::V1(v1::Flow::lane(driver, link, plan)?),
+                (self.first)
+                    .map(|first| v1::Messages::new(driver, plan, first).map(AnyStreams::V1)),
+            ),
+            Plan::V2(plan) => (
+                AnyLane::V2(v2::Flow::lane(driver, link, plan, self.dialled)?),
+                (self.first).map(|_| v2::Bytes::new(driver, plan).map(AnyStreams::V2)),
+            ),
+        };
         Ok(Candidate {
-            lane: Some(Lane::new(driver, link, &self.plan)?),
-            streams: (self
-                .first
-                .map(|first| Streams::new(driver, self.plan, first)))
-            .transpose()?,
+            lane: Some(lane),
+            streams: streams.transpose()?,
             theirs: self.theirs,
             dialled: self.dialled,
         })
@@ -120,24 +127,15 @@ impl<D: Driver> Session<D> {
         self.identity.greet(refusal)
     }
 
-    /// Checks that `device` can carry a lane. If it is too small, a session that has no lane yet
-    /// ends, so that DRBD starts one that fits.
-    pub fn check_device(&mut self, device: &Device) -> Result<(), Unfit> {
-        let (error, next_limits) = if device.iwarp {
-            (PathError::Iwarp(device.name), None)
-        } else if self.config.sizes.fit(device.limits) {
-            return Ok(());
-        } else {
-            let usable = Sizes::can_shrink_to(device.limits);
-            (
-                PathError::SmallDevice(device.name),
-                usable.then_some(device.limits),
-            )
-        };
-        if next_limits.is_some() {
-            self.restart_unless_joined();
+    /// The queues for a lane on `device`, if that can carry one. `wire` is what the peer has just
+    /// agreed to, if anything.
+    pub fn queues_on(&self, device: &Device, wire: Option<Wire>) -> Result<Queues, PathError> {
+        let sizes = &self.config.sizes;
+        let wire = wire.or(self.terms().map(|terms| terms.wire));
+        if device.iwarp && wire.unwrap_or(sizes.offer().wire(sizes.offer())) != Wire::V2 {
+            return Err(PathError::Iwarp(device.name));
         }
-        Err(Unfit { error, next_limits })
+        (sizes.queues(device.limits, wire)).ok_or(PathError::SmallDevice(device.name))
     }
 
     /// Checks that there is a place for another lane.
@@ -152,6 +150,7 @@ impl<D: Driver> Session<D> {
         let terms = self.identity.agree(theirs.as_ref(), dialled)?;
         Ok(Admission {
             plan: self.config.sizes.plan(&terms),
+            wire: terms.wire,
             theirs,
             dialled,
             first: self.streams.is_none().then_some(self.config.first),
@@ -173,30 +172,26 @@ impl<D: Driver> Session<D> {
             self.identity.settle(terms);
             self.streams = candidate.streams.take();
         }
-        let (streams, lane) = self
-            .live()
-            .zip(candidate.lane.take())
-            .ok_or(PathError::Closed)?;
-        let lane = streams.add_lane(lane)?;
+        let lane = match (self.live(), candidate.lane.take()) {
+            (Some(AnyStreams::V1(streams)), Some(AnyLane::V1(lane))) => streams.add_lane(lane),
+            (Some(AnyStreams::V2(streams)), Some(AnyLane::V2(lane))) => streams.add_lane(lane),
+            _ => Err(PathError::Closed),
+        }?;
         (self.wakeups.poller, self.wakeups.reader) = (true, true);
         Ok(Joined { lane, terms, first })
     }
 
-    fn find_lane(&mut self, id: LaneId) -> Option<&mut Lane<D>> {
-        self.live()?.all_lanes_mut().find(|lane| lane.id == id)
-    }
-
     /// Closes a lane, if it is still there.
     pub fn close_lane(&mut self, id: LaneId, error: PathError) {
-        if let Some(lane) = self.find_lane(id) {
-            lane.close(error);
+        if let Some(streams) = self.live() {
+            on_either!(streams, s => s.lanes_mut().close(id, error));
         }
     }
 
-    /// Stops sending on a lane whose path has been removed, and closes it once its sends complete.
+    /// Stops sending on a lane whose path has been removed, and closes it once that loses nothing.
     pub fn drain_lane(&mut self, id: LaneId) {
-        if let Some(lane) = self.find_lane(id).filter(|lane| lane.is_active()) {
-            lane.state = State::Draining(DRAIN);
+        if let Some(streams) = self.live() {
+            on_either!(streams, s => s.lanes_mut().drain(id));
             self.wakeups.poller = true;
         }
     }
@@ -206,9 +201,16 @@ impl<D: Driver> Session<D> {
     /// If that shows it to be in a new session, ours is dead. But a reject can be late, or come from
     /// another node at a wrong address, so a lane that still works outweighs it.
     pub fn refused_by(&mut self, theirs: &Greeting) {
-        if self.identity.is_outlived_by(theirs)
-            && self.live().is_some_and(|streams| !streams.is_moving(TICK))
-        {
+        let stuck = |any: &mut AnyStreams<D>| on_either!(any, s => !s.lanes().is_moving(TICK));
+        if self.identity.is_outlived_by(theirs) && self.live().is_some_and(stuck) {
+            self.end(End::ByPeer);
+        }
+    }
+
+    /// Nothing at the peer has expected one of our requests. If it has just left us without a
+    /// word, that settles why.
+    pub fn found_nobody(&mut self) {
+        if (self.live()).is_some_and(|any| on_either!(any, s => s.suspects_peer_gone())) {
             self.end(End::ByPeer);
         }
     }

@@ -2,105 +2,106 @@
 
 //! A session's two streams and the lanes that carry them, which exist once the first lane has joined.
 //!
-//! What is done with them is in three files: `transmit`, `receive` and `health`.
+//! There is one implementation for each wire version, and they have the lanes' health in common.
 
 use super::{
-    lane::{
-        Lane,
-        LaneId, //
+    incoming::Incoming,
+    lane::Flow,
+    lanes::{
+        BoxedLane,
+        Lanes, //
     },
-    reorder::ReorderBuffer,
-    retransmit::RetransmitQueue, //
+    v1,
+    v2,
+    End,
+    Occupancy, //
 };
 use crate::{
-    config::sizes::{
-        Plan,
-        MAX_LANES, //
+    config::timeouts::Timeouts,
+    driver::{
+        Driver,
+        Payload, //
     },
-    driver::Driver,
     error::{
         Errno,
         PathError, //
     },
-    stream::{
-        PerStream,
-        Stream, //
-    },
-    wire::seq::Seq, //
+    session::lane::LaneId,
+    stream::Stream, //
 };
 
+/// What a pass over the links has found.
+#[derive(Default)]
+pub(super) struct Pass {
+    /// There may be more completions.
+    pub(super) more: bool,
+    /// There is data to read.
+    pub(super) readable: bool,
+    /// There is more room to write.
+    pub(super) released: bool,
+    /// The session cannot go on.
+    pub(super) end: Option<End>,
+}
+
+/// What a session needs of a wire version.
+pub(super) trait Streams<D: Driver> {
+    type Flow: Flow<D>;
+
+    fn lanes(&self) -> &Lanes<D, Self::Flow>;
+
+    fn lanes_mut(&mut self) -> &mut Lanes<D, Self::Flow>;
+
+    fn add_lane(&mut self, lane: BoxedLane<D, Self::Flow>) -> Result<LaneId, PathError>;
+
+    /// Takes as much of `payload` as there is room for.
+    fn write(&mut self, stream: Stream, payload: &mut impl Payload<D>) -> Result<(), Errno>;
+
+    /// Posts all that can be posted, as one chain on each lane. While data is `held`, only full
+    /// messages of it leave.
+    ///
+    /// The caller's thread does that itself: leaving it to the poller, for longer chains, is no faster.
+    fn transmit(&mut self, held: bool);
+
+    /// Collects a batch of completions from each link.
+    fn poll_links(&mut self) -> Pass;
+
+    /// Takes the stream's next message, if it has arrived.
+    fn take(&mut self, stream: Stream) -> Option<Incoming<D>>;
+
+    /// Gives the buffer of a message that has been read back to its lane, if that is still there.
+    fn recycle(&mut self, message: Incoming<D>);
+
+    /// Lets a [`TICK`](crate::timeouts::TICK) pass, and tells whether that ends the session.
+    fn tick(&mut self, timeouts: &Timeouts) -> Option<End>;
+
+    /// Whether [`Self::tick`] has nothing to watch.
+    fn is_idle(&self) -> bool;
+
+    /// Nothing more will be written, and the session wants to know when all has reached the peer.
+    fn flush(&mut self);
+
+    /// Whether it has.
+    fn is_flushed(&self) -> bool;
+
+    /// Whether the last lane has been lost in a way that the end of the peer's session would explain.
+    fn suspects_peer_gone(&self) -> bool;
+
+    fn occupancy(&self) -> Occupancy;
+}
+
 #[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
-pub(super) struct Streams<D: Driver> {
-    pub(super) plan: Plan,
-    /// A lane's place here is its *index*, which a later lane may get too.
-    pub(super) lanes: D::Vec<Option<D::Box<Lane<D>>>>,
-    last_id: LaneId,
-    pub(super) outgoing: PerStream<D::Box<RetransmitQueue<D>>>,
-    pub(super) incoming: PerStream<ReorderBuffer<D>>,
-    /// DRBD has said that more data will follow, until it says otherwise.
-    pub(super) corked: bool,
-    /// The open data message waits for DRBD's next write, unless it is full.
-    pub(super) held: bool,
-    /// The session is closing, and wants to know promptly when all has reached the peer.
-    pub(super) flushing: bool,
+pub(super) enum AnyStreams<D: Driver> {
+    V1(D::Box<v1::Messages<D>>),
+    V2(D::Box<v2::Bytes<D>>),
 }
 
-impl<D: Driver> Streams<D> {
-    pub(super) fn new(driver: &D, plan: Plan, first: Seq) -> Result<D::Box<Self>, Errno> {
-        let outgoing = |stream| RetransmitQueue::new(driver, &plan, stream, first);
-        let incoming = |stream| ReorderBuffer::new(driver, plan.reorder_window[stream], first);
-        driver.boxed(Self {
-            plan,
-            lanes: driver.collect(MAX_LANES, || Ok(None))?,
-            last_id: LaneId::default(),
-            outgoing: PerStream::new(outgoing(Stream::Data)?, outgoing(Stream::Control)?),
-            incoming: PerStream::new(incoming(Stream::Data)?, incoming(Stream::Control)?),
-            corked: false,
-            held: false,
-            flushing: false,
-        })
-    }
-
-    pub(super) fn all_lanes(&self) -> impl Iterator<Item = &Lane<D>> {
-        self.lanes.iter().filter_map(Option::as_deref)
-    }
-
-    pub(super) fn all_lanes_mut(&mut self) -> impl Iterator<Item = &mut Lane<D>> {
-        self.lanes.iter_mut().filter_map(Option::as_deref_mut)
-    }
-
-    /// The lanes that can be posted on, with their indices.
-    pub(super) fn active_lanes(&self) -> impl Iterator<Item = (usize, &Lane<D>)> {
-        let lanes = self.lanes.iter().enumerate();
-        lanes.filter_map(|(index, lane)| {
-            Some((index, lane.as_deref().filter(|lane| lane.is_active())?))
-        })
-    }
-
-    pub(super) fn lane_mut(&mut self, index: usize) -> Option<&mut Lane<D>> {
-        self.lanes.get_mut(index)?.as_deref_mut()
-    }
-
-    pub(super) fn add_lane(&mut self, mut lane: D::Box<Lane<D>>) -> Result<LaneId, PathError> {
-        // With a second lane, a silent one has to be noticed, and that takes completions.
-        self.all_lanes_mut().for_each(Lane::ask_for_completions);
-        let free = self.lanes.iter_mut().find(|slot| slot.is_none());
-        let slot = free.ok_or(PathError::TooManyPaths)?;
-        self.last_id.0 += 1;
-        lane.id = self.last_id;
-        lane.next_control = self.outgoing.control.oldest();
-        *slot = Some(lane);
-        Ok(self.last_id)
-    }
-
-    pub(super) fn close_lanes(&mut self, error: PathError) {
-        self.all_lanes_mut().for_each(|lane| lane.close(error));
-    }
-
-    /// Whether all that has been written has reached the peer.
-    pub(super) fn is_flushed(&self) -> bool {
-        Stream::BOTH
-            .iter()
-            .all(|&stream| self.outgoing[stream].bytes() == 0)
-    }
+/// Evaluates an expression on the [`Streams`] in an [`AnyStreams`], whichever they are.
+macro_rules! on_either {
+    ($any:expr, $streams:ident => $expression:expr) => {
+        match $any {
+            $crate::session::streams::AnyStreams::V1($streams) => $expression,
+            $crate::session::streams::AnyStreams::V2($streams) => $expression,
+        }
+    };
 }
+pub(super) use on_either;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! How stream bytes lie in a message.
+//! How stream bytes lie in a message of wire version 1.
 //!
-//! A plain message is just the bytes. A large message puts whole blocks first, so that each lands
-//! in a page of its own and need not be copied, and everything else in a tail shorter than a block:
+//! A plain message is just the bytes. A large message puts whole blocks first, which the
+//! sender need not copy, and everything else in a tail shorter than a block:
 //!
 //! ```text
 //! message = block* tail?
@@ -23,7 +23,7 @@ use crate::{
 };
 use core::ops::Range;
 
-/// The unit of bulk data, and the longest plain message.
+/// The unit of bulk data, and the longest plain message between our own nodes.
 pub const BLOCK: usize = 4096;
 
 /// The longest control message that we send, and the most bytes of a message that a link copies.
@@ -41,7 +41,7 @@ fn pair_at(bytes: &[u8], at: usize) -> Option<(usize, usize)> {
     Some(((both >> 16) as usize, (both & 0xffff) as usize))
 }
 
-/// The message format of a session.
+/// The two formats of wire version 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Framing {
     /// The C transport's.
@@ -58,19 +58,16 @@ impl Framing {
             Self::Large(blocks) => blocks.into(),
         }
     }
-
-    /// The pages in a receive buffer.
-    pub fn pages(self) -> usize {
-        self.blocks() + usize::from(self != Self::Plain)
-    }
 }
 
-/// Fills one message. The caller keeps the blocks, and the tail's buffer: [`BLOCK`] bytes for data,
+/// Fills one message. The caller keeps the blocks, and the tail's buffer: a block for data,
 /// and [`SMALL`] for control.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Packer {
     framing: Framing,
     stream: Stream,
+    /// The size of a block.
+    block: usize,
     blocks: usize,
     /// The blocks that have been added since the last record began.
     unclaimed: usize,
@@ -80,16 +77,22 @@ pub struct Packer {
 }
 
 impl Packer {
-    /// Starts an empty message.
-    pub fn new(framing: Framing, stream: Stream) -> Self {
+    /// Starts an empty message. Only a plain one can have another `block` than [`BLOCK`].
+    pub fn new(framing: Framing, stream: Stream, block: usize) -> Self {
         Self {
             framing,
             stream,
+            block,
             blocks: 0,
             unclaimed: 0,
             tail: 0,
             record: None,
         }
+    }
+
+    /// The size of a block.
+    pub fn block(&self) -> usize {
+        self.block
     }
 
     /// The length of the tail so far. A large message's credits are added when it is posted.
@@ -99,7 +102,7 @@ impl Packer {
 
     /// The length of the message so far.
     pub fn len(&self) -> usize {
-        self.blocks * BLOCK + self.tail
+        self.blocks * self.block + self.tail
     }
 
     /// Whether nothing has been added.
@@ -118,14 +121,14 @@ impl Packer {
 
     /// Whether the next of `remaining` bytes should travel as a block.
     pub fn wants_block(&self, remaining: usize) -> bool {
-        self.stream == Stream::Data && remaining >= BLOCK
+        self.stream == Stream::Data && remaining >= self.block
     }
 
-    /// Whether another block fits.
-    pub fn has_room_for_block(&self) -> bool {
+    /// Whether another block fits, if a large message may have no more than `most`.
+    pub fn has_room_for_block(&self, most: usize) -> bool {
         match self.framing {
             Framing::Plain => self.is_empty(),
-            Framing::Large(blocks) => self.blocks < blocks.into(),
+            Framing::Large(blocks) => self.blocks < most.min(blocks.into()),
         }
     }
 
@@ -140,7 +143,7 @@ impl Packer {
         let (limit, header) = match (self.framing, self.stream) {
             // The C transport's reader depends on where data messages end.
             (Framing::Plain, Stream::Data) if !self.is_empty() => return None,
-            (Framing::Plain, Stream::Data) => (BLOCK, 0),
+            (Framing::Plain, Stream::Data) => (self.block, 0),
             (Framing::Plain, Stream::Control) => (SMALL, 0),
             (Framing::Large(_), stream) => (
                 PerStream::new(BLOCK - 1, SMALL)[stream] - PAIR,
@@ -163,88 +166,90 @@ impl Packer {
     }
 }
 
-/// A run of stream bytes within one page of a receive buffer.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Piece {
-    /// The index of the page.
-    pub page: usize,
-    /// The bytes of that page. The range is never empty.
-    pub range: Range<usize>,
-}
-
-/// Walks over the pieces of a received message, in stream order.
+/// Walks over the *pieces* of a received message, in stream order. Each is a run of stream bytes,
+/// given as its range in the message.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
-    /// The blocks that have not been visited. The page after them holds the tail.
+    /// What has not been visited of the blocks.
     blocks: Range<usize>,
     /// The records that have not been visited.
     records: Range<usize>,
-    /// How many blocks precede `bytes`, in the record that is being visited.
-    claimed: usize,
+    /// The bytes of the record that is being visited. They come before any further blocks.
     bytes: Range<usize>,
 }
 
 impl Layout {
-    /// Checks a message of `len` bytes, and returns its layout and the credits that it carries.
-    ///
-    /// `page` gives the contents of the receive buffer's pages.
-    pub fn parse<'a>(
-        framing: Framing,
-        len: usize,
-        page: impl Fn(usize) -> Option<&'a [u8]>,
-    ) -> Result<(Self, PerStream<u32>), Violation> {
-        Self::check(framing, len, page).ok_or(Violation::Frame)
+    /// The layout of a message with two pieces, of which either may be empty.
+    pub(crate) fn new(first: Range<usize>, second: Range<usize>) -> Self {
+        Self {
+            blocks: second,
+            records: 0..0,
+            bytes: first,
+        }
     }
 
-    fn check<'a>(
-        framing: Framing,
-        len: usize,
-        page: impl Fn(usize) -> Option<&'a [u8]>,
-    ) -> Option<(Self, PerStream<u32>)> {
-        let mut layout = Self {
-            blocks: 0..0,
-            records: 0..0,
-            claimed: 0,
-            bytes: 0..0,
-        };
-        let mut credits = PerStream::default();
-        if framing == Framing::Plain {
-            layout.bytes = 0..page(0)?.get(..len)?.len();
-            return (len > 0).then_some((layout, credits));
+    /// Checks a whole message, and returns its layout and the credits that it carries.
+    pub fn parse(framing: Framing, message: &[u8]) -> Result<(Self, PerStream<u32>), Violation> {
+        match framing {
+            _ if message.is_empty() => None,
+            Framing::Plain => Some((Self::new(0..0, 0..message.len()), PerStream::default())),
+            Framing::Large(most) => Self::check_large(most.into(), message),
         }
+        .ok_or(Violation::Frame)
+    }
 
-        let mut unclaimed = len / BLOCK;
-        layout.blocks = 0..unclaimed;
-        let tail = page(unclaimed)?.get(..len % BLOCK)?;
-        if !tail.is_empty() {
-            layout.records.end = tail.len().checked_sub(PAIR)?;
-            let (data, control) = pair_at(tail, layout.records.end)?;
-            credits = PerStream::new(data as u32, control as u32);
+    fn check_large(most_blocks: usize, message: &[u8]) -> Option<(Self, PerStream<u32>)> {
+        let mut unclaimed = Some(message.len() / BLOCK).filter(|&blocks| blocks <= most_blocks)?;
+        let tail = unclaimed * BLOCK;
+        let mut layout = Self::new(0..0, 0..tail);
+        if tail == message.len() {
+            return Some((layout, PerStream::default()));
         }
-        let mut at = 0;
-        while at < layout.records.end {
-            let (blocks, bytes) = pair_at(tail, at).filter(|&(_, bytes)| bytes > 0)?;
+        let end = (message.len().checked_sub(PAIR)).filter(|&end| end > 0)?;
+        let (data, control) = pair_at(message, end)?;
+        let mut at = tail;
+        while at < end {
+            let (blocks, bytes) = pair_at(message, at).filter(|&(_, bytes)| bytes > 0)?;
             unclaimed = unclaimed.checked_sub(blocks)?;
             at += PAIR + bytes;
         }
-        (at == layout.records.end && at + layout.blocks.end > 0).then_some((layout, credits))
+        layout.records = tail..end;
+        (at == end).then_some((layout, PerStream::new(data as u32, control as u32)))
     }
 
-    /// The next piece. The tail must not have changed since [`Self::parse`].
-    pub fn next<'a>(&mut self, page: impl Fn(usize) -> Option<&'a [u8]>) -> Option<Piece> {
-        let tail = self.blocks.end;
+    /// The next piece, which is never empty. `message` must not have changed since it was checked.
+    pub fn next(&mut self, message: &[u8]) -> Option<Range<usize>> {
         if self.bytes.is_empty() && !self.records.is_empty() {
-            let (blocks, bytes) = pair_at(page(tail)?, self.records.start)?;
+            let (blocks, bytes) = pair_at(message, self.records.start)?;
             let start = self.records.start + PAIR;
-            (self.claimed, self.bytes) = (blocks, start..start + bytes);
+            self.bytes = start..start + bytes;
             self.records.start = self.bytes.end;
+            if blocks > 0 {
+                let first = self.blocks.start;
+                self.blocks.start += blocks * BLOCK;
+                return Some(first..self.blocks.start);
+            }
         }
-        if self.claimed == 0 && !self.bytes.is_empty() {
-            let range = core::mem::take(&mut self.bytes);
-            return Some(Piece { page: tail, range });
-        }
-        self.claimed = self.claimed.saturating_sub(1);
-        let range = 0..BLOCK;
-        self.blocks.next().map(|page| Piece { page, range })
+        [&mut self.bytes, &mut self.blocks]
+            .into_iter()
+            .find(|piece| !Range::is_empty(piece))
+            .map(core::mem::take)
+    }
+
+    /// Whether there is no further piece.
+    pub(crate) fn is_finished(&self) -> bool {
+        self.blocks.is_empty() && self.records.is_empty() && self.bytes.is_empty()
+    }
+
+    /// The stream bytes of a layout that [`Self::new`] has made.
+    pub(crate) fn len(&self) -> usize {
+        self.bytes.len() + self.blocks.len()
+    }
+
+    /// Leaves out the first `count` of those.
+    pub(crate) fn skip(&mut self, count: usize) {
+        let first = count.min(self.bytes.len());
+        self.bytes.start += first;
+        self.blocks.start += (count - first).min(self.blocks.len());
     }
 }

@@ -7,7 +7,8 @@
 
 use super::{
     frame::Framing,
-    grant::PAYLOAD_NEEDS, //
+    grant::PAYLOAD_NEEDS,
+    Wire, //
 };
 use crate::error::{
     Refusal,
@@ -15,11 +16,12 @@ use crate::error::{
 };
 
 const MAGIC: [u8; 4] = *b"DRrs";
-const VERSION: u8 = 1;
 
 /// What a node can receive. It stays the same throughout a session, on every path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Offer {
+    /// The latest wire version that it wants. The fields below are for version 1.
+    pub version: u8,
     /// The most blocks in a large message, or 0 if only plain ones are wanted.
     pub blocks: u8,
     /// The data window of a lane with plain messages.
@@ -29,11 +31,15 @@ pub struct Offer {
 }
 
 impl Offer {
-    /// The best framing for both this offer and `other`.
-    pub fn framing(self, other: Self) -> Framing {
-        match self.blocks.min(other.blocks) {
-            0 => Framing::Plain,
-            blocks => Framing::Large(blocks),
+    /// The best format for both this offer and `other`.
+    pub fn wire(self, other: Self) -> Wire {
+        match (
+            self.version.min(other.version),
+            self.blocks.min(other.blocks),
+        ) {
+            (2.., _) => Wire::V2,
+            (_, 0) => Wire::V1(Framing::Plain),
+            (_, blocks) => Wire::V1(Framing::Large(blocks)),
         }
     }
 
@@ -76,7 +82,7 @@ impl Greeting {
         let refusal = self.refusal.map_or(0, |refusal| refusal as u8);
         let fields: [&[u8]; 7] = [
             &MAGIC,
-            &[VERSION, refusal, self.offer.blocks, 0],
+            &[self.offer.version.max(1), refusal, self.offer.blocks, 0],
             &self.offer.plain_window.to_be_bytes(),
             &self.offer.large_window.to_be_bytes(),
             &self.session.to_be_bytes(),
@@ -103,6 +109,7 @@ impl Greeting {
                 _ => Some(Refusal::Busy),
             },
             offer: Offer {
+                version,
                 blocks,
                 plain_window: u16::from_be_bytes(take(&mut bytes)?),
                 large_window: u16::from_be_bytes(take(&mut bytes)?),

@@ -9,7 +9,7 @@ use super::{
     net::Fault,
     queue_pair::{Buffer, Name, Packet, QueuePair, Work},
 };
-use proto::{Grant, Immediate, Link, PerStream, Seq, Stream, BLOCK};
+use proto::{Grant, Immediate, Link, Need, PerStream, Queues, Seq, Stream, BLOCK};
 use std::collections::VecDeque;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +45,7 @@ impl Lane {
         self.ours[payer] -= 1;
         self.send_queue.push_back(packet.kind());
         self.link.push(Work {
-            packet: Some(packet),
+            packet,
             signal: true,
         });
         self.link.post(false).unwrap();
@@ -113,13 +113,16 @@ impl CNode {
 
     pub fn join(&mut self, name: Name) {
         let window = self.sizes.window;
+        let queues = Queues {
+            sends: usize::MAX,
+            segments: 1,
+            receives: usize::MAX,
+        };
+        let mut link = QueuePair::new(name, queues, BLOCK);
+        (0..window.data + window.control)
+            .for_each(|_| link.add_buffer(BLOCK, Need::Essential).unwrap());
         self.lanes[name.path] = Some(Lane {
-            link: QueuePair::sized(
-                name,
-                1,
-                usize::MAX,
-                (window.data + window.control + 1) as usize,
-            ),
+            link,
             ours: PerStream::new(0, 1),
             posted: window,
             announced: PerStream::new(0, 1),

@@ -5,27 +5,40 @@
 //! The model checker copies and hashes a whole session for each step, so copies are made lazily.
 
 use super::queue_pair::{Buffer, QueuePair};
-use proto::{Driver, Errno, Modelled, Payload, BLOCK};
+use proto::{Driver, Errno, Modelled, Need, Payload, BLOCK};
 use std::{
+    cell::Cell,
     fmt,
     hash::{Hash, Hasher},
-    ops::{Deref, DerefMut},
+    ops::{Deref, DerefMut, Range},
     sync::{Arc, LazyLock},
 };
 
+const ENOMEM: Errno = Errno(-12);
 const ENOSPC: Errno = Errno(-28);
 
 /// A prime, so that the blocks of a stream differ.
 const PERIOD: usize = 65521;
 
-/// The bytes that every stream has at `offset`. There are at most 64 KiB of them.
+/// The bytes that every stream has at `offset`. There are at most 1 MiB of them.
 pub fn pattern(offset: usize, len: usize) -> &'static [u8] {
     static TABLE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        (0..PERIOD + (1 << 16))
+        (0..PERIOD + (1 << 20))
             .map(|at| (at % PERIOD % 251) as u8)
             .collect()
     });
     &TABLE[offset % PERIOD..][..len]
+}
+
+thread_local! {
+    /// The largest allocation that is to be had without a wait.
+    pub static AT_HAND: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+pub fn allocate(size: usize, need: Need) -> Result<(), Errno> {
+    (need == Need::Essential || size <= AT_HAND.get())
+        .then_some(())
+        .ok_or(ENOMEM)
 }
 
 /// A vector of fixed capacity.
@@ -60,7 +73,7 @@ impl Deref for Bytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        static DIRT: [u8; 1 << 16] = [0xa5; 1 << 16];
+        static DIRT: [u8; 1 << 17] = [0xa5; 1 << 17];
         self.written
             .as_ref()
             .map_or(&DIRT[..self.len], |bytes| bytes)
@@ -86,38 +99,20 @@ impl fmt::Debug for Bytes {
     }
 }
 
-/// Up to a block of a message.
-#[derive(Clone, PartialEq, Eq)]
+/// A part of a message.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Fragment {
-    /// A block of the pattern, from this offset.
-    Shared(usize),
-    Copied(Arc<[u8]>),
+    /// This range of the pattern.
+    Shared(Range<usize>),
+    Copied(Bytes, Range<usize>),
 }
 
 impl Fragment {
     pub fn bytes(&self) -> &[u8] {
         match self {
-            Self::Shared(offset) => pattern(*offset, BLOCK),
-            Self::Copied(bytes) => bytes,
+            Self::Shared(range) => pattern(range.start, range.len()),
+            Self::Copied(bytes, range) => &bytes[range.clone()],
         }
-    }
-
-    /// What tells it from others: its length, and enough of its end to hold a grant or credits.
-    fn summary(&self) -> (usize, &[u8]) {
-        let bytes = self.bytes();
-        (bytes.len(), &bytes[bytes.len().saturating_sub(16)..])
-    }
-}
-
-impl Hash for Fragment {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.summary().hash(state);
-    }
-}
-
-impl fmt::Debug for Fragment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.summary().fmt(f)
     }
 }
 
@@ -136,7 +131,8 @@ impl Driver for Host {
         Ok(Box::new(value))
     }
 
-    fn vec<T: Modelled>(&self, capacity: usize) -> Result<List<T>, Errno> {
+    fn vec<T: Modelled>(&self, capacity: usize, need: Need) -> Result<List<T>, Errno> {
+        allocate(capacity * size_of::<T>(), need)?;
         let items = Arc::default();
         Ok(List { items, capacity })
     }
@@ -151,17 +147,31 @@ impl Driver for Host {
         Arc::make_mut(&mut list.items).pop()
     }
 
-    fn bytes(&self, len: usize) -> Result<Bytes, Errno> {
-        Ok(Bytes { written: None, len })
+    fn bytes(&self, len: usize, need: Need) -> Result<Bytes, Errno> {
+        allocate(len, need).map(|()| Bytes { written: None, len })
     }
 
-    fn share(bytes: &Bytes, len: usize) -> Result<Fragment, Errno> {
+    fn share(bytes: &Bytes, range: Range<usize>) -> Result<Fragment, Errno> {
         assert!(bytes.len > proto::SMALL, "small bytes cannot be shared");
-        Ok(Fragment::Copied(bytes[..len].into()))
+        assert!(!range.is_empty());
+        Ok(Fragment::Copied(bytes.clone(), range))
     }
 
-    fn page(buffer: &Buffer, index: usize) -> Option<&[u8]> {
-        buffer.page(index)
+    fn slice(fragment: &Fragment, part: Range<usize>) -> Result<Fragment, Errno> {
+        let mut fragment = fragment.clone();
+        let (Fragment::Shared(range) | Fragment::Copied(_, range)) = &mut fragment;
+        assert!(!part.is_empty() && part.end <= range.len());
+        *range = range.start + part.start..range.start + part.end;
+        Ok(fragment)
+    }
+
+    fn size(buffer: &Buffer) -> usize {
+        buffer.size
+    }
+
+    /// They end where the message does, so that reading beyond that is caught.
+    fn contents(buffer: &Buffer) -> &[u8] {
+        &buffer.packet.body
     }
 }
 
@@ -172,6 +182,8 @@ pub struct Write {
     pub remaining: usize,
     /// Its blocks have to be copied.
     pub unaligned: bool,
+    /// They lie in folios of `BLOCK << order`.
+    pub order: u8,
     /// Another follows at once.
     pub more: bool,
 }
@@ -190,9 +202,12 @@ impl Payload<Host> for Write {
         self.remaining
     }
 
+    fn shareable(&self) -> usize {
+        usize::from(!self.unaligned) * self.remaining.min(BLOCK << self.order)
+    }
+
     fn share(&mut self, len: usize) -> Option<Fragment> {
-        assert_eq!(len, BLOCK);
-        (!self.unaligned).then(|| Fragment::Shared(self.advance(len)))
+        (len <= self.shareable()).then(|| Fragment::Shared(self.advance(len)..self.offset))
     }
 
     fn read(&mut self, out: &mut [u8]) {

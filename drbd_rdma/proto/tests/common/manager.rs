@@ -7,8 +7,8 @@ use super::{
     queue_pair::{Name, QueuePair},
 };
 use proto::{
-    ConnectionManager, DialEvent, Framing, Greeting, Handshake, Instant, Mtus, PathError, Plan,
-    RequestDetails, Resolution, Session,
+    ConnectionManager, DeviceLimits, DialEvent, Greeting, Handshake, Instant, Mtus, PathError,
+    RequestDetails, Resolution, Session, Wire, BLOCK,
 };
 use std::time::Duration;
 
@@ -59,8 +59,8 @@ pub enum News {
 /// A message to the peer's connection manager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sent {
-    Request(Greeting, Framing),
-    Reply(Greeting, Framing),
+    Request(Greeting),
+    Reply(Greeting, Wire),
     Reject(Greeting),
 }
 
@@ -136,10 +136,9 @@ impl ConnectionManager for Manager<'_> {
     fn connect(
         &mut self,
         (): (),
-        framing: Framing,
         greeting: impl FnOnce(&mut Self) -> [u8; Greeting::LEN],
     ) -> Result<Id, PathError> {
-        self.1.sent = Some(Sent::Request(decode(&greeting(self)), framing));
+        self.1.sent = Some(Sent::Request(decode(&greeting(self))));
         Ok(self.1.id)
     }
 
@@ -154,10 +153,10 @@ impl ConnectionManager for Manager<'_> {
     fn accept(
         &mut self,
         request: Request,
-        framing: Framing,
+        wire: Wire,
         greeting: impl FnOnce(&mut Self) -> [u8; Greeting::LEN],
     ) -> Result<Id, PathError> {
-        self.1.sent = Some(Sent::Reply(decode(&greeting(self)), framing));
+        self.1.sent = Some(Sent::Reply(decode(&greeting(self)), wire));
         Ok(request.id)
     }
 
@@ -173,13 +172,13 @@ impl ConnectionManager for Manager<'_> {
         }
     }
 
-    fn link(&mut self, id: Id, plan: &Plan) -> Result<QueuePair, PathError> {
+    fn link(&mut self, serial: Id, wire: Wire) -> Result<QueuePair, PathError> {
+        let queues = self.0.config().sizes.queues(DeviceLimits::NONE, Some(wire));
+        let path = self.1.path;
         Ok(QueuePair::new(
-            Name {
-                path: self.1.path,
-                serial: id,
-            },
-            plan,
+            Name { path, serial },
+            queues.unwrap(),
+            BLOCK,
         ))
     }
 

@@ -9,9 +9,9 @@ use super::{
     c_node::CNode,
     host::Write,
     node::{is_pattern, Node},
-    queue_pair::{Name, Packet, QueuePair, Work},
+    queue_pair::{Cargo, Name, Packet, QueuePair, Work},
 };
-use proto::{Grant, Immediate, LaneId, PathError, PerStream, Stream, RETRIES_EXCEEDED};
+use proto::{LaneId, PathError, PerStream, Stream, FLUSHED, RETRIES_EXCEEDED};
 use std::collections::VecDeque;
 
 /// Something that must never happen.
@@ -24,7 +24,6 @@ pub enum Fault {
     WrongBytes,
     DuplicateTowardsC,
     ProbeTowardsC,
-    EmptyGrant,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -147,7 +146,7 @@ impl Net {
                 continue;
             };
             half.travelling.extend(link.posted.drain(..));
-            if half.queued() > link.send_queue {
+            if half.queued() > link.queues.sends {
                 return Err(Fault::SendQueueOverfilled);
             }
             if let (End::Open, Some(error)) = (half.end, link.error) {
@@ -233,42 +232,62 @@ impl Net {
         self.end(side, path).has_lane() && !self.paths[path][1 - side].travelling.is_empty()
     }
 
-    /// The peer's oldest travelling work request reaches `side`.
-    pub fn arrive(&mut self, side: usize, path: usize) -> Result<Landing, Fault> {
+    pub fn next_arrival(&self, side: usize, path: usize) -> Option<Packet> {
+        Some(
+            self.paths[path][1 - side]
+                .travelling
+                .front()?
+                .packet
+                .clone(),
+        )
+    }
+
+    /// Takes the peer's oldest travelling message, which `side`'s device acknowledges.
+    fn land(&mut self, side: usize, path: usize) -> Packet {
         let sender = &mut self.paths[path][1 - side];
         let Work { packet, signal } = sender.travelling.pop_front().unwrap();
         if sender.end != End::Gone {
             sender.landed.push_back(signal);
         }
-        match (packet, &self.nodes[side]) {
-            (Some(packet), _) => self.deliver(side, path, packet),
-            (None, Transport::C(_)) => Err(Fault::ProbeTowardsC),
-            (None, Transport::Ours(_)) => Ok(Landing::Probe),
-        }
+        packet
     }
 
-    fn deliver(&mut self, side: usize, path: usize, packet: Packet) -> Result<Landing, Fault> {
-        let (kind, was_over) = (packet.kind(), self.nodes[side].is_over());
-        if kind == Immediate::Grant
-            && Grant::decode(&packet.bytes()).unwrap().credits == PerStream::default()
-        {
-            return Err(Fault::EmptyGrant);
+    /// `side`'s device acknowledges a message, fails, and reports neither that one nor any later.
+    pub fn swallow(&mut self, side: usize, path: usize) -> Result<(), Fault> {
+        self.land(side, path);
+        self.paths[path][1 - side].travelling.clear();
+        self.interrupt(side, path, |link| {
+            link.error = Some(PathError::Completion(FLUSHED))
+        })?;
+        self.stop(side, path)
+    }
+
+    /// The peer's oldest travelling message reaches `side`.
+    pub fn arrive(&mut self, side: usize, path: usize) -> Result<Landing, Fault> {
+        let packet = self.land(side, path);
+        let (cargo, was_over) = (packet.cargo(), self.nodes[side].is_over());
+        if cargo == Cargo::Probe && self.nodes[side].ours().is_none() {
+            return Err(Fault::ProbeTowardsC);
         }
         let link = self.nodes[side].link(path).unwrap();
-        let empty = link.free + link.returned;
-        // The last buffer is for a peer that overdraws, so it does not count.
-        if link.free < 2 {
+        let filled = link.filled;
+        // In wire version 1 the last buffer is for a peer that overdraws, so it does not count.
+        let spare = usize::from(packet.immediate.is_some());
+        if link.free.len() <= spare || link.free[0] < packet.body.len() {
             return Err(Fault::NoBuffer);
         }
         self.interrupt(side, path, |link| link.receive(packet))?;
-        if self.nodes[side].is_over() && !was_over {
+        if self.nodes[side].ours().is_none_or(|node| !node.is_closing)
+            && self.nodes[side].is_over()
+            && !was_over
+        {
             return Err(Fault::Violation);
         }
-        let link = self.nodes[side].link(path).unwrap();
-        Ok(match kind {
-            Immediate::Grant => Landing::Grant,
-            _ if link.free + link.returned == empty => Landing::Duplicate,
-            _ => Landing::Fresh,
+        Ok(match cargo {
+            Cargo::News => Landing::Grant,
+            Cargo::Probe => Landing::Probe,
+            _ if self.nodes[side].link(path).unwrap().filled == filled => Landing::Duplicate,
+            Cargo::Payload(_) => Landing::Fresh,
         })
     }
 

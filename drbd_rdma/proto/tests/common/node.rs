@@ -8,8 +8,8 @@ use super::{
 };
 use proto::{
     timeouts::TICK, Buffers, Config, DeviceLimits, DrbdTimeouts, Framing, Greeting, Identity,
-    Incoming, Instant, LaneId, PathError, PerStream, Plan, Seq, Session, Sizes, Stream, Timeouts,
-    BLOCK, SMALL,
+    Incoming, Instant, LaneId, PathError, PerStream, Plan, Queues, Seq, Session, Sizes, Stream,
+    Timeouts, BLOCK, SMALL,
 };
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ pub const DRBD_DEFAULTS: DrbdTimeouts = DrbdTimeouts {
 
 pub fn default_config() -> Config {
     Config {
-        sizes: Sizes::new(Buffers::default(), DeviceLimits::NONE, BLOCK, true),
+        sizes: Sizes::new(Buffers::default(), BLOCK, true),
         timeouts: Timeouts::new(DRBD_DEFAULTS),
         first: Seq::FIRST,
     }
@@ -33,13 +33,30 @@ pub fn greeting(session: u64) -> Greeting {
     Identity::new(session, default_config().sizes.offer()).greet(None)
 }
 
-/// The length of a write that makes exactly one message, if a large one holds one block.
-pub fn message_len(framing: Framing, stream: Stream) -> usize {
-    match (framing, stream) {
-        (Framing::Plain, Stream::Data) => 1,
-        (Framing::Plain, Stream::Control) => SMALL,
-        (Framing::Large(_), Stream::Data) => BLOCK + 1,
-        (Framing::Large(_), Stream::Control) => SMALL - 8,
+/// The length of a write that makes exactly one message, if a large one holds one block. In wire
+/// version 2, two do not fit one.
+pub fn message_len(plan: &Plan, stream: Stream) -> usize {
+    let lengths = match plan {
+        Plan::V1(plan) if plan.framing == Framing::Plain => PerStream::new(1, SMALL),
+        Plan::V1(_) => PerStream::new(BLOCK + 1, SMALL - 8),
+        Plan::V2(_) => PerStream::new(3000, 600),
+    };
+    lengths[stream]
+}
+
+/// Queues that are just enough for `plan`.
+fn queues_for(plan: &Plan) -> Queues {
+    match plan {
+        Plan::V1(plan) => Queues {
+            sends: plan.send_queue,
+            segments: plan.framing.blocks() + 2,
+            receives: plan.buffers() + 1,
+        },
+        Plan::V2(plan) => Queues {
+            sends: 6,
+            segments: 3,
+            receives: plan.receive / plan.idle.size + 2,
+        },
     }
 }
 
@@ -49,7 +66,12 @@ pub struct Node {
     /// The peer's greeting.
     theirs: Option<Greeting>,
     /// Sizes that no settings give, for small state spaces.
-    plan: Option<Plan>,
+    pub plan: Option<Plan>,
+    /// What the device of its next lane can do: requests, and segments.
+    pub limits: (usize, usize),
+    pub page_size: usize,
+    /// Whether it is this node that dials.
+    pub dials: bool,
     pub now: Instant,
     /// When the poller wants to run.
     pub timer: Option<Instant>,
@@ -57,6 +79,7 @@ pub struct Node {
     pub writes: PerStream<Write>,
     /// The reader has been woken since it last found nothing.
     pub readable: bool,
+    pub is_closing: bool,
     pub events: Events,
 }
 
@@ -67,18 +90,23 @@ impl Node {
             session: Session::new(config, 1),
             theirs,
             plan: None,
+            limits: (usize::MAX, usize::MAX),
+            page_size: BLOCK,
+            dials: true,
             now: Instant::default(),
             timer: None,
             writes: PerStream::default(),
             readable: false,
+            is_closing: false,
             events: Events::default(),
         }
     }
 
     pub fn with_plan(config: Config, plan: Plan) -> Self {
+        let to_c = matches!(plan, Plan::V1(plan) if !plan.failover);
         Self {
             plan: Some(plan),
-            ..Self::new(config, plan.failover.then(|| greeting(2)))
+            ..Self::new(config, (!to_c).then(|| greeting(2)))
         }
     }
 
@@ -111,7 +139,14 @@ impl Node {
 
     /// Lets a tick's time pass.
     pub fn tick(&mut self) {
-        self.now = self.now + TICK;
+        self.wait(TICK);
+    }
+
+    pub fn wait(&mut self, span: Duration) {
+        self.now = self.now + span;
+        self.session
+            .links_mut()
+            .for_each(|link| link.now = self.now);
         if self.timer.is_some_and(|due| due <= self.now) {
             self.poll();
         }
@@ -119,14 +154,18 @@ impl Node {
 
     pub fn close(&mut self) {
         let now = self.now;
+        self.is_closing = true;
         self.call(|session| session.close(now));
     }
 
     pub fn join(&mut self, name: Name) -> Result<LaneId, PathError> {
-        let mut admission = self.session.admit(self.theirs, true)?;
+        let mut admission = self.session.admit(self.theirs, self.dials)?;
         admission.plan = self.plan.unwrap_or(admission.plan);
-        let mut link = QueuePair::new(name, &admission.plan);
-        link.events = self.events.clone();
+        let (sizes, (requests, segments)) = (self.session.config().sizes, self.limits);
+        let queues = (self.plan.as_ref().map(queues_for))
+            .or(sizes.queues(DeviceLimits { requests, segments }, Some(admission.wire)));
+        let mut link = QueuePair::new(name, queues.unwrap(), self.page_size);
+        (link.events, link.now) = (self.events.clone(), self.now);
         let mut candidate = admission.equip(&Host, link).unwrap();
         Ok(self.call(|session| session.join(&mut candidate))?.lane)
     }
@@ -149,7 +188,7 @@ impl Node {
         let mut message: Incoming<Host> = self.session.take(stream)?;
         let mut bytes = Vec::new();
         while let Some(piece) = message.next_piece() {
-            bytes.extend_from_slice(message.bytes(&piece));
+            bytes.extend_from_slice(message.bytes(piece));
         }
         self.call(|session| session.recycle(message));
         // It is the poller that reads control.

@@ -2,34 +2,42 @@
 
 //! One end of a connection. A session calls it as a [`Link`], and a test plays the device.
 
-use super::host::Fragment;
+use super::host::{allocate, Fragment};
 use proto::{
-    Errno, Grant, Immediate, LaneEvent, Link, PathError, Plan, Polled, Received, WorkRequest,
-    BLOCK, SMALL,
+    Errno, Grant, Immediate, Instant, LaneEvent, Link, Need, PathError, PerStream, Polled, Queues,
+    Received, Stream, Trailer, WorkRequest, SMALL,
 };
 use std::{
     collections::VecDeque,
+    fmt,
     hash::{Hash, Hasher},
     sync::{Arc, Mutex},
 };
 
 pub const EIO: Errno = Errno(-5);
 
-/// A send with immediate data, cut into the pages that it will fill.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// What a message carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cargo {
+    Payload(Stream),
+    /// Credits and, in wire version 2, whatever else a trailer says.
+    News,
+    /// A grant of nothing.
+    Probe,
+}
+
+/// A send.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Packet {
     pub immediate: Option<u32>,
-    pages: Vec<Fragment>,
+    pub body: Arc<[u8]>,
 }
 
 impl Packet {
     pub fn new(immediate: Option<u32>, bytes: &[u8]) -> Self {
-        let pages = bytes
-            .chunks(BLOCK)
-            .map(|page| Fragment::Copied(page.into()));
         Self {
             immediate,
-            pages: pages.collect(),
+            body: bytes.into(),
         }
     }
 
@@ -37,35 +45,57 @@ impl Packet {
         Self::new(Some(Immediate::Grant.encode()), &grant.encode())
     }
 
-    fn gather(immediate: u32, fragments: &[&[Fragment]], bytes: &[&[u8]]) -> Self {
-        let (mut blocks, mut rest) = (fragments.concat(), bytes.concat());
-        assert!(rest.len() <= SMALL, "too much to copy");
-        if let Some(tail) = blocks.last().filter(|last| last.bytes().len() < BLOCK) {
-            rest = [tail.bytes(), &rest].concat();
-            blocks.pop();
-        }
-        let mut packet = Self::new(Some(immediate), &rest);
-        packet.pages.splice(..0, blocks);
-        packet
-    }
-
     pub fn kind(&self) -> Immediate {
         Immediate::decode(self.immediate.unwrap()).unwrap()
     }
 
+    pub fn trailer(&self) -> Trailer {
+        Trailer::parse(&self.body).unwrap().0
+    }
+
+    pub fn cargo(&self) -> Cargo {
+        let is_empty = || Grant::decode(&self.body).unwrap().credits == PerStream::default();
+        match self.immediate.map(|_| self.kind()) {
+            None => {
+                (self.trailer().stretch).map_or(Cargo::News, |(stream, _)| Cargo::Payload(stream))
+            }
+            Some(Immediate::Payload(stream, _)) => Cargo::Payload(stream),
+            Some(Immediate::Grant) if is_empty() => Cargo::Probe,
+            Some(Immediate::Grant) => Cargo::News,
+        }
+    }
+
     pub fn bytes(&self) -> Vec<u8> {
-        self.pages
-            .iter()
-            .map(Fragment::bytes)
-            .collect::<Vec<_>>()
-            .concat()
+        self.body.to_vec()
+    }
+
+    /// What tells it from others. Its end holds any grant, credits or trailer.
+    fn summary(&self) -> (Option<u32>, usize, &[u8]) {
+        let len = self.body.len();
+        (
+            self.immediate,
+            len,
+            &self.body[len.saturating_sub(Trailer::LEN)..],
+        )
     }
 }
 
-/// A work request. One without a packet is a probe.
+impl Hash for Packet {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.summary().hash(state);
+    }
+}
+
+impl fmt::Debug for Packet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.summary().fmt(f)
+    }
+}
+
+/// A work request.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Work {
-    pub packet: Option<Packet>,
+    pub packet: Packet,
     pub signal: bool,
 }
 
@@ -79,20 +109,8 @@ pub struct Name {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Buffer {
     owner: Name,
-    pages: usize,
+    pub size: usize,
     pub packet: Packet,
-}
-
-impl Buffer {
-    /// A page ends where the message does, so that reading beyond that is caught.
-    pub fn page(&self, index: usize) -> Option<&[u8]> {
-        (index < self.pages).then(|| {
-            self.packet
-                .pages
-                .get(index)
-                .map_or(&[][..], Fragment::bytes)
-        })
-    }
 }
 
 /// Where a link's events go, if anywhere. It is no part of a model's state.
@@ -127,17 +145,23 @@ pub enum Call {
     Stage,
     Post,
     GiveBack,
+    /// This one does the connection no harm.
+    Map,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct QueuePair {
     pub name: Name,
-    pages: usize,
-    pub send_queue: usize,
-    /// The receive buffers that the device has.
-    pub free: usize,
+    pub queues: Queues,
+    page_size: usize,
+    /// The sizes of the receive buffers that the device has, in order.
+    pub free: VecDeque<usize>,
     /// Those that it gets with the next post.
-    pub returned: usize,
+    pub returned: Vec<usize>,
+    /// How many hold a message.
+    pub filled: usize,
+    pub now: Instant,
+    pub cut: bool,
     chain: Vec<Work>,
     /// What has been posted, for the test to take.
     pub posted: Vec<Work>,
@@ -151,17 +175,16 @@ pub struct QueuePair {
 }
 
 impl QueuePair {
-    pub fn new(name: Name, plan: &Plan) -> Self {
-        Self::sized(name, plan.framing.pages(), plan.send_queue, plan.buffers())
-    }
-
-    pub fn sized(name: Name, pages: usize, send_queue: usize, buffers: usize) -> Self {
+    pub fn new(name: Name, queues: Queues, page_size: usize) -> Self {
         Self {
             name,
-            pages,
-            send_queue,
-            free: buffers,
-            returned: 0,
+            queues,
+            page_size,
+            free: [page_size].into(),
+            returned: Vec::new(),
+            filled: 0,
+            now: Instant::default(),
+            cut: false,
             chain: Vec::new(),
             posted: Vec::new(),
             acknowledged: 0,
@@ -175,16 +198,23 @@ impl QueuePair {
 
     /// The device puts a packet into a buffer.
     pub fn receive(&mut self, packet: Packet) {
-        self.free -= 1;
+        let size = self.free.pop_front().expect("a buffer");
+        assert!(packet.body.len() <= size, "too long for its buffer");
+        self.filled += 1;
         self.received.push_back(Received {
-            len: packet.pages.iter().map(|page| page.bytes().len()).sum(),
+            len: packet.body.len(),
             immediate: packet.immediate,
             buffer: Buffer {
                 owner: self.name,
-                pages: self.pages,
+                size,
                 packet,
             },
         });
+    }
+
+    /// How many receive buffers it has, wherever they are.
+    pub fn buffers(&self) -> usize {
+        self.free.len() + self.returned.len() + self.filled
     }
 
     /// The connection ends, unless it already has, and the queue pair stops.
@@ -206,6 +236,18 @@ impl Link for QueuePair {
     type Fragment = Fragment;
     type Buffer = Buffer;
 
+    fn queues(&self) -> Queues {
+        self.queues
+    }
+
+    fn now(&self) -> Instant {
+        self.now
+    }
+
+    fn is_cut(&self) -> bool {
+        self.cut
+    }
+
     fn status(&self) -> Result<(), PathError> {
         self.error.map_or(Ok(()), Err)
     }
@@ -214,22 +256,33 @@ impl Link for QueuePair {
         self.error.get_or_insert(PathError::Closed);
     }
 
-    fn stage(&mut self, request: WorkRequest<'_, Fragment>, signal: bool) -> Result<(), Errno> {
-        let packet = match request {
-            WorkRequest::Send {
-                immediate,
-                fragments,
-                bytes,
-            } => Some(Packet::gather(immediate, fragments, bytes)),
-            WorkRequest::Probe => None,
-        };
-        self.attempt(Call::Stage)
-            .map(|()| self.push(Work { packet, signal }))
+    fn stage(
+        &mut self,
+        request: WorkRequest<'_, impl Iterator<Item = Result<Fragment, Errno>>>,
+        signal: bool,
+    ) -> Result<bool, Errno> {
+        self.attempt(Call::Stage)?;
+        let fragments: Vec<_> = request.fragments.collect::<Result<_, _>>()?;
+        let copied = request.bytes.concat();
+        assert!(copied.len() <= SMALL, "too much to copy");
+        let segments = fragments.len() + usize::from(!copied.is_empty());
+        assert!(segments <= self.queues.segments, "too many segments");
+        if !fragments.is_empty() && self.attempt(Call::Map).is_err() {
+            return Ok(false);
+        }
+        let parts: Vec<_> = fragments
+            .iter()
+            .map(Fragment::bytes)
+            .chain([&copied[..]])
+            .collect();
+        let packet = Packet::new(request.immediate, &parts.concat());
+        self.push(Work { packet, signal });
+        Ok(true)
     }
 
     fn post(&mut self, signal_last: bool) -> Result<(), Errno> {
         self.attempt(Call::Post)?;
-        self.free += std::mem::take(&mut self.returned);
+        self.free.extend(self.returned.drain(..));
         if let Some(last) = self.chain.last_mut() {
             last.signal |= signal_last;
         }
@@ -256,8 +309,23 @@ impl Link for QueuePair {
     }
 
     fn give_back(&mut self, buffer: Buffer) -> Result<(), Errno> {
+        self.attempt(Call::GiveBack)?;
+        self.returned.push(buffer.size);
+        self.discard(buffer);
+        Ok(())
+    }
+
+    fn add_buffer(&mut self, size: usize, need: Need) -> Result<(), Errno> {
+        assert!(self.buffers() < self.queues.receives, "too many buffers");
+        allocate(size, need)?;
+        self.returned
+            .push(size.next_power_of_two().max(self.page_size));
+        Ok(())
+    }
+
+    fn discard(&mut self, buffer: Buffer) {
         assert!(self.owns(&buffer), "another queue pair's buffer");
-        self.attempt(Call::GiveBack).map(|()| self.returned += 1)
+        self.filled -= 1;
     }
 
     fn note(&mut self, event: LaneEvent) {

@@ -8,8 +8,8 @@ use crate::common::{
     node::default_config,
 };
 use proto::{
-    Buffers, Config, DeviceLimits, Greeting, Input, Instant, Mtus, PathError, PerStream, Phase,
-    Session, Sizes, Timeouts, BLOCK,
+    Buffers, Config, Greeting, Input, Instant, Mtus, PathError, PerStream, Phase, Session, Sizes,
+    Timeouts, BLOCK,
 };
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ fn config() -> Config {
         receive: least,
     };
     Config {
-        sizes: Sizes::new(buffers, DeviceLimits::NONE, BLOCK, false),
+        sizes: Sizes::new(buffers, BLOCK, false),
         timeouts: Timeouts {
             attempt: Duration::ZERO,
             longest_pause: Duration::ZERO,
@@ -213,7 +213,7 @@ impl Node {
                 },
                 Input::Progress,
             )? {
-                Sent::Request(greeting, _) => Some(greeting),
+                Sent::Request(greeting) => Some(greeting),
                 sent => unreachable!("{sent:?}"),
             };
         };

@@ -30,6 +30,8 @@ pub enum Sight {
     InDoubt,
     ClosedInOrder,
     PathRemoved,
+    OutOfCredits,
+    BuffersGrown,
 }
 
 /// Something that side 0 does once, besides writing.
@@ -53,6 +55,8 @@ pub struct Traffic {
     pub writes: [PerStream<usize>; 2],
     /// How many times a lane is lost.
     pub losses: u8,
+    /// A device that fails may discard a message that it has acknowledged.
+    pub discards: bool,
     /// A path that has lost its lane gets another.
     pub rejoin: bool,
     /// Start before the lanes have joined, instead of after their first grants.
@@ -92,6 +96,7 @@ pub enum Action {
     Arrive(usize, usize),
     Complete(usize, usize),
     Fail(usize, usize),
+    Swallow(usize, usize),
     Stop(usize, usize),
     Chore(usize),
     Tick(usize),
@@ -107,6 +112,7 @@ impl Action {
             | Self::Arrive(side, _)
             | Self::Complete(side, _)
             | Self::Fail(side, _)
+            | Self::Swallow(side, _)
             | Self::Stop(side, _) => side,
         }
     }
@@ -115,7 +121,7 @@ impl Action {
 impl Traffic {
     /// How many bytes a side writes in all.
     fn total(&self, side: usize, stream: Stream) -> usize {
-        self.writes[side][stream] * message_len(self.plan.framing, stream)
+        self.writes[side][stream] * message_len(&self.plan, stream)
     }
 
     fn has_delivered(&self, state: &State, stream: Stream) -> bool {
@@ -177,7 +183,7 @@ impl Traffic {
         let (grants, net) = (std::mem::take(&mut state.grants), &mut state.net);
         match action {
             Action::Write(side, stream) => {
-                let remaining = message_len(self.plan.framing, stream);
+                let remaining = message_len(&self.plan, stream);
                 net.write(
                     side,
                     stream,
@@ -203,6 +209,10 @@ impl Traffic {
             Action::Fail(side, path) => {
                 state.losses += 1;
                 net.fail(side, path)
+            }
+            Action::Swallow(side, path) => {
+                state.losses += 1;
+                net.swallow(side, path)
             }
             Action::Stop(side, path) => net.stop(side, path),
             Action::Tick(side) => {
@@ -259,18 +269,17 @@ impl Traffic {
     fn shows(&self, state: &State, sight: Sight) -> bool {
         let (net, node) = (&state.net, state.net.nodes[0].ours().unwrap());
         let (occupancy, queued) = (node.session.occupancy(), net.paths[0][0].queued());
-        let has_credit = node
-            .session
-            .lanes()
-            .next()
-            .map(|lane| lane.credits.data >= 2);
-        let message = message_len(self.plan.framing, Stream::Data);
+        let figures = |side: usize| Some(net.nodes[side].ours()?.session.lanes().next()?.figures);
+        let has_credit = figures(0).map(|figures| figures.credits.data >= 2);
+        let message = message_len(&self.plan, Stream::Data);
         // It has more messages than all of its send queues could be holding.
         let waits = occupancy.unacknowledged / message
             > net.paths.iter().map(|halves| halves[0].queued()).sum();
         match sight {
             Sight::Starved => waits && has_credit == Some(false),
-            Sight::SendQueueFull => queued == self.plan.send_queue,
+            Sight::SendQueueFull => {
+                (node.session.lanes()).any(|lane| lane.link.queues.sends == queued)
+            }
             Sight::Gathering => waits && has_credit == Some(true) && queued == 1,
             Sight::Held => waits && has_credit == Some(true) && queued == 0,
             Sight::OutOfPages => {
@@ -288,6 +297,10 @@ impl Traffic {
                     .map(|node| node.ours()?.session.outcome());
                 outcomes == [Some(proto::End::Closed), Some(proto::End::ByPeer)]
             }
+            Sight::OutOfCredits => figures(0).is_some_and(|figures| figures.credits.data == 0),
+            Sight::BuffersGrown => {
+                figures(1).map(|f| f.buffer_bytes) > figures(0).map(|f| f.buffer_bytes)
+            }
             Sight::PathRemoved => net.end(0, 0) == End::Absent && self.is_done(state),
         }
     }
@@ -304,7 +317,11 @@ impl Model for Traffic {
         };
         let nodes = [0, 1].map(|side| match self.c.filter(|_| side == 1) {
             Some(sizes) => Transport::C(CNode::new(sizes, FIRST)),
-            None => Transport::Ours(Node::with_plan(config, self.plan)),
+            None => {
+                let mut node = Node::with_plan(config, self.plan);
+                node.dials = side == 0;
+                Transport::Ours(node)
+            }
         });
         let mut state = State {
             net: Net::new(nodes, self.paths),
@@ -337,7 +354,11 @@ impl Model for Traffic {
         for path in (0..self.paths).filter(|&p| state.losses < self.losses && state.net.is_whole(p))
         {
             let open = (0..2).filter(|&side| state.net.end(side, path) == End::Open);
-            actions.extend(open.map(|side| Action::Fail(side, path)));
+            for side in open {
+                let swallows = self.discards && state.net.can_arrive(side, path);
+                actions.push(Action::Fail(side, path));
+                actions.extend(swallows.then_some(Action::Swallow(side, path)));
+            }
         }
     }
 
@@ -411,7 +432,7 @@ impl Model for Traffic {
         }
         properties.extend(self.sights.iter().map(|sight| {
             sights!(sight, Starved SendQueueFull Overtaking Gathering Held OutOfPages Duplicate InDoubt
-                ClosedInOrder PathRemoved)
+                ClosedInOrder PathRemoved OutOfCredits BuffersGrown)
         }));
         properties
     }

@@ -11,7 +11,7 @@ use crate::common::{
 use proto::{
     Config, DialEvent, End, Framing, Greeting, Input, Instant, Mtus,
     PathError::{self, *},
-    Phase, Refusal, Session, Timeouts, Violation, MAX_LANES,
+    Phase, Refusal, Session, Timeouts, Violation, Wire, MAX_LANES,
 };
 use std::time::Duration;
 
@@ -63,10 +63,7 @@ impl Path {
     fn call(&mut self) {
         self.script.now = self.script.now.max(self.dialler.deadline().unwrap());
         self.handle(Input::Timer);
-        assert!(matches!(
-            self.hear(News::Routed),
-            Some(Sent::Request(_, Framing::Large(16)))
-        ));
+        assert!(matches!(self.hear(News::Routed), Some(Sent::Request(_))));
     }
 
     fn calling() -> Self {
@@ -195,18 +192,18 @@ fn a_calling_path_yields_to_c_and_to_a_higher_session() {
 }
 
 #[test]
-fn an_accepted_request_sets_the_framing_and_the_terms() {
-    for (theirs, framing) in [
-        (None, Framing::Plain),
-        (Some(greeting(9)), Framing::Large(16)),
+fn an_accepted_request_sets_the_format_and_the_terms() {
+    for (theirs, wire) in [
+        (None, Wire::V1(Framing::Plain)),
+        (Some(greeting(9)), Wire::V2),
     ] {
         let mut path = Path::new();
         let reply = path.handle(Input::Request(Request::new(1, theirs)));
-        assert_eq!(reply, Some(Sent::Reply(greeting(5), framing)));
+        assert_eq!(reply, Some(Sent::Reply(greeting(5), wire)));
         path.hear(News::None);
         path.hear(News::Established(Vec::new()));
         let terms = path.session.terms().unwrap();
-        assert_eq!((terms.framing, terms.resolver), (framing, false));
+        assert_eq!((terms.wire, terms.resolver), (wire, false));
     }
     assert!(Path::up(None).session.terms().unwrap().resolver);
 }
@@ -331,6 +328,21 @@ fn a_session_that_waits_for_a_lane_ends_when_the_peer_has_moved_on() {
     };
     path.hear(News::Failed(Rejected, private_data(Some(reject))));
     assert_eq!(path.session.outcome(), Some(End::ByPeer));
+}
+
+#[test]
+fn a_peer_that_has_left_without_a_goodbye_is_gone_once_nobody_expects_our_request() {
+    for (error, end) in [(NoListener, Some(End::ByPeer)), (Unanswered, None)] {
+        let mut path = Path::up(Some(greeting(9)));
+        path.session
+            .links_mut()
+            .for_each(|link| link.stop(Disconnected));
+        path.session.poll_links();
+        path.handle(Input::Lost(Disconnected));
+        path.call();
+        path.hear(News::Failed(error, Vec::new()));
+        assert_eq!(path.session.outcome(), end);
+    }
 }
 
 #[test]

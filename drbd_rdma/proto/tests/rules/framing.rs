@@ -9,13 +9,19 @@ use crate::{
     solo::{Solo, OURS},
 };
 use proptest::{collection::vec, prelude::*};
-use proto::{Framing, Immediate, Packer, PerStream, Plan, Stream, BLOCK, SMALL};
+use proto::{Framing, Immediate, MessagePlan, Packer, PerStream, Stream, BLOCK, SMALL};
 
 /// The messages that a session makes of one write of each length, if none can leave early.
 fn pack(framing: Framing, stream: Stream, writes: &[usize]) -> Vec<Vec<u8>> {
+    pack_blocks(framing, BLOCK, stream, writes)
+}
+
+fn pack_blocks(framing: Framing, block: usize, stream: Stream, writes: &[usize]) -> Vec<Vec<u8>> {
     let most = writes.iter().map(|len| 2 + len / (SMALL - 8)).sum();
-    let plan = Plan {
+    let plan = MessagePlan {
         framing,
+        block,
+        spare_pages: 40,
         in_flight: PerStream::new(most, most),
         send_queue: 2 * most + 8,
         ..OURS
@@ -29,7 +35,7 @@ fn pack(framing: Framing, stream: Stream, writes: &[usize]) -> Vec<Vec<u8>> {
     let mut work = solo.work(0);
     solo.acknowledge(0, work.len());
     work.extend(solo.work(0));
-    let packets = work.into_iter().filter_map(|work| work.packet);
+    let packets = work.into_iter().map(|work| work.packet);
     packets
         .filter(|packet| packet.kind() != Immediate::Grant)
         .map(|packet| packet.bytes())
@@ -71,18 +77,22 @@ proptest! {
     #[test]
     fn credits_survive_the_trip((data, control) in (0..=0xffffu32, 0..=0xffffu32)) {
         let (framing, credits) = (Framing::Large(1), PerStream::new(data, control));
-        let (mut packer, mut tail) = (Packer::new(framing, Stream::Data), [0; 5]);
+        let (mut packer, mut tail) = (Packer::new(framing, Stream::Data, BLOCK), [0; 5]);
         packer.push_bytes(&mut tail, 1).unwrap();
         let wire = [&tail[..], &packer.trailer(|| credits).unwrap()].concat();
         prop_assert_eq!(unpack(framing, &wire).unwrap().1, credits);
     }
 
-    /// A header stays whole, and a payload has messages of its own that are cut every 4096 bytes.
+    /// A header stays whole, and a payload has messages of its own, one for each page.
     #[test]
-    fn plain_data_ends_where_the_c_reader_expects(writes in writes()) {
-        let cuts = |&len: &usize| (0..len).step_by(4096).map(move |at| (len - at).min(4096));
+    fn plain_data_ends_where_the_c_reader_expects(
+        writes in writes(),
+        page in prop::sample::select(&[4096, 16384, 65536][..]),
+    ) {
+        let cuts = |&len: &usize| (0..len).step_by(page).map(move |at| (len - at).min(page));
         let expected: Vec<_> = writes.iter().flat_map(cuts).collect();
-        prop_assert_eq!(lengths(Framing::Plain, Stream::Data, &writes), expected);
+        let messages = pack_blocks(Framing::Plain, page, Stream::Data, &writes);
+        prop_assert_eq!(Vec::from_iter(messages.iter().map(Vec::len)), expected);
     }
 }
 
@@ -109,15 +119,17 @@ fn only_a_block_starts_a_new_record() {
 
 #[test]
 fn a_tail_buffer_is_never_overrun() {
-    let mut packer = Packer::new(Framing::Large(1), Stream::Data);
+    let mut packer = Packer::new(Framing::Large(1), Stream::Data, BLOCK);
     assert_eq!(packer.push_bytes(&mut [0; 8], 5), None);
     assert!(packer.is_empty());
     assert_eq!(packer.push_bytes(&mut [0; 8], 4).unwrap().len(), 4);
 }
 
 #[test]
-fn a_large_buffer_has_a_page_for_the_tail() {
-    let shape = |framing: Framing| (framing.blocks(), framing.pages());
-    assert_eq!(shape(Framing::Plain), (1, 1));
-    assert_eq!(shape(Framing::Large(16)), (16, 17));
+fn a_large_buffer_has_a_block_for_the_tail() {
+    let size = |framing| MessagePlan { framing, ..OURS }.buffer_size();
+    assert_eq!(
+        [Framing::Plain, Framing::Large(15)].map(size),
+        [BLOCK, 16 * BLOCK]
+    );
 }

@@ -8,7 +8,7 @@ use crate::{
 };
 use proto::{
     timeouts::TICK,
-    Config, End, Instant, LaneEvent, PathError, Plan,
+    Config, End, Instant, LaneEvent, MessagePlan, PathError,
     Stream::{Control, Data},
     Timeouts,
 };
@@ -17,7 +17,7 @@ use proto::{
 const SILENCE: u32 = 4;
 const GAP: u32 = 3;
 
-fn open(plan: Plan, lanes: usize) -> Solo {
+fn open(plan: MessagePlan, lanes: usize) -> Solo {
     let config = default_config();
     let timeouts = Timeouts {
         silence: SILENCE * TICK,

@@ -2,14 +2,15 @@
 
 //! Who may join a session, and on what terms.
 
-use proto::{Framing, Identity, Offer, Peer, Refusal};
+use proto::{Framing, Identity, Offer, Peer, Refusal, Wire};
 
 pub fn node(session: u64) -> Identity {
-    offering(session, 16)
+    offering(session, (2, 15))
 }
 
-fn offering(session: u64, blocks: u8) -> Identity {
+fn offering(session: u64, (version, blocks): (u8, u8)) -> Identity {
     let offer = Offer {
+        version,
         blocks,
         plain_window: 256,
         large_window: 24,
@@ -55,18 +56,26 @@ fn the_higher_session_resolves_conflicts_whoever_dials() {
 fn towards_c_the_first_lanes_dialler_resolves_conflicts() {
     for dialled in [false, true] {
         let terms = node(5).agree(None, dialled).unwrap();
-        assert_eq!((terms.peer, terms.framing), (Peer::C, Framing::Plain));
+        assert_eq!(
+            (terms.peer, terms.wire),
+            (Peer::C, Wire::V1(Framing::Plain))
+        );
         assert_eq!(terms.resolver, dialled);
         assert!(joined(5, None).agree(None, dialled).unwrap().resolver);
     }
 }
 
 #[test]
-fn the_smaller_offer_sets_the_framing() {
+fn the_smaller_offer_sets_the_format() {
     use Framing::*;
-    for (ours, theirs, framing) in [(16, 4, Large(4)), (4, 16, Large(4)), (0, 16, Plain)] {
+    for (ours, theirs, wire) in [
+        ((2, 15), (1, 4), Wire::V1(Large(4))),
+        ((2, 15), (1, 16), Wire::V1(Large(15))),
+        ((1, 0), (2, 15), Wire::V1(Plain)),
+        ((2, 15), (3, 0), Wire::V2),
+    ] {
         let terms = offering(5, ours).agree(Some(&offering(9, theirs).greet(None)), true);
-        assert_eq!(terms.unwrap().framing, framing);
+        assert_eq!(terms.unwrap().wire, wire);
     }
 }
 

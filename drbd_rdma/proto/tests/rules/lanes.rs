@@ -7,15 +7,16 @@ use crate::{
         host::Write,
         node::{default_config, greeting, Node},
     },
-    solo::{Seen, Solo, OURS, TOWARDS_C},
+    solo::{Seen, Solo, LARGE, OURS, TOWARDS_C},
 };
 use proto::{
     timeouts::{DRAIN, LINGER, TICK},
-    Config, Device, DeviceLimits, End, Greeting, LaneEvent,
+    Buffers, Config, Device, DeviceLimits, End, Framing, Greeting, LaneEvent, MessagePlan,
     PathError::{self, *},
-    Refusal,
+    Plan, Refusal, Sizes,
     Stream::Data,
-    Timeouts, Unfit, WriteError, MAX_LANES, RETRIES_EXCEEDED,
+    Timeouts, Wire, WriteError, BLOCK, MAX_LANES, RETRIES_EXCEEDED, TOO_LONG_FOR_THE_PEER,
+    TOO_LONG_FOR_US,
 };
 use std::time::Duration;
 
@@ -259,35 +260,87 @@ fn a_reject_from_the_peers_next_session_ends_ours_unless_a_lane_still_works() {
 }
 
 #[test]
-fn a_device_that_is_too_small_is_only_worth_a_new_session_if_any_sizes_fit_it() {
-    let name = [7; 64];
-    for (iwarp, requests, error, restart) in [
-        (false, 321, None, false),
-        (true, 321, Some(Iwarp(name)), false),
-        (false, 320, Some(SmallDevice(name)), true),
-        (false, 16, Some(SmallDevice(name)), false),
+fn any_device_can_carry_a_lane_unless_it_is_tiny_or_speaks_iwarp_to_version_1() {
+    let (name, plain) = ([7; 64], Some(Wire::V1(Framing::Plain)));
+    for (iwarp, requests, extension, wire, error) in [
+        (false, 18, true, None, None),
+        (false, 17, true, None, Some(SmallDevice(name))),
+        (true, 18, true, None, None),
+        (true, 18, true, plain, Some(Iwarp(name))),
+        (true, 18, false, None, Some(Iwarp(name))),
     ] {
-        let (mut node, limits) = (
-            Node::new(default_config(), None),
-            DeviceLimits {
-                requests,
-                segments: 18,
+        let sizes = Sizes::new(Buffers::default(), BLOCK, extension);
+        let node = Node::new(
+            Config {
+                sizes,
+                ..default_config()
             },
+            None,
         );
-        let unfit = error.map(|error| Unfit {
-            error,
-            next_limits: restart.then_some(limits),
-        });
+        let limits = DeviceLimits {
+            requests,
+            segments: 3,
+        };
         assert_eq!(
             node.session
-                .check_device(&Device {
-                    name,
-                    iwarp,
-                    limits
-                })
+                .queues_on(
+                    &Device {
+                        name,
+                        iwarp,
+                        limits
+                    },
+                    wire
+                )
                 .err(),
-            unfit
+            error
         );
-        assert_eq!(node.session.is_over(), restart);
     }
+}
+
+#[test]
+fn a_message_too_long_for_a_buffer_shows_that_a_c_peer_has_other_pages() {
+    for error in [TOO_LONG_FOR_US, TOO_LONG_FOR_THE_PEER].map(Completion) {
+        for (plan, named) in [(TOWARDS_C, PageSize), (OURS, error)] {
+            let mut solo = Solo::new(plan, 1);
+            solo.link(0).error = Some(error);
+            assert_eq!(solo.verdict(0), Some(named));
+        }
+    }
+}
+
+#[test]
+fn a_lane_whose_port_is_down_is_left_at_once_unless_no_other_is_better() {
+    for (cut, closed) in [
+        (&[true][..], &[false][..]),
+        (&[true, true], &[false, false]),
+        (&[true, false], &[true, false]),
+    ] {
+        let mut solo = Solo::new(OURS, cut.len());
+        (0..cut.len()).for_each(|path| solo.link(path).cut = cut[path]);
+        solo.node.poll();
+        assert_eq!(
+            Vec::from_iter((0..cut.len()).map(|path| solo.is_closed(path))),
+            closed
+        );
+    }
+}
+
+#[test]
+fn a_message_that_no_device_left_can_send_ends_the_session() {
+    let mut solo = Solo::new(
+        MessagePlan {
+            framing: Framing::Large(4),
+            ..OURS
+        },
+        1,
+    );
+    solo.write_bytes(Data, 4 * BLOCK);
+    solo.stop(0, Silent);
+    solo.node.plan = Some(Plan::V1(LARGE));
+    solo.open(1, 100);
+    solo.node.tick();
+    assert_eq!(
+        (solo.verdict(1), solo.end()),
+        (Some(TooManySegments), Some(End::Failed))
+    );
 }

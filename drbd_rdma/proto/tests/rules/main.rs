@@ -5,6 +5,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod dial;
+mod duo;
 mod framing;
 mod health;
 mod identity;
@@ -16,6 +17,7 @@ mod sizes;
 mod solo;
 mod timeouts;
 mod transmit;
+mod version_2;
 mod wakeups;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -4,7 +4,7 @@
 
 use crate::{peer_input::check, seeded};
 use proptest::{collection::vec, prelude::*};
-use proto::{Greeting, Offer, Refusal, Violation};
+use proto::{Greeting, Offer, PerStream, Refusal, Stock, Stream, Tally, Trailer, Violation};
 
 const WIRE: &[u8; Greeting::LEN] =
     b"DRrs\x01\0\x10\0\x01\0\0\x18sessionAsessionB\0\0\0\0\0\0\0\x07";
@@ -12,6 +12,7 @@ const WIRE: &[u8; Greeting::LEN] =
 const GREETING: Greeting = Greeting {
     refusal: None,
     offer: Offer {
+        version: 1,
         blocks: 16,
         plain_window: 256,
         large_window: 24,
@@ -20,6 +21,10 @@ const GREETING: Greeting = Greeting {
     peer_session: u64::from_be_bytes(*b"sessionB"),
     serial: 7,
 };
+
+const MESSAGE: &[u8] = b"bulklead\0\x01\0\x04\
+    \0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x03\
+    \0\0\0\x05\0\x01\0\x0c\x0d\0\x18\x11\0\x07\0\x09";
 
 /// A valid message with a few bytes changed, and perhaps cut short or extended.
 fn damaged(valid: &'static [u8]) -> impl Strategy<Value = Vec<u8>> {
@@ -56,6 +61,11 @@ proptest! {
     }
 
     #[test]
+    fn a_damaged_trailer_is_understood_or_refused(input in damaged(MESSAGE)) {
+        check(&input);
+    }
+
+    #[test]
     fn a_damaged_tail_is_understood_or_refused(
         input in damaged(b"\0\0\0\x02ab\0\x01\0\x01c\0\x05\0\x06"),
     ) {
@@ -77,6 +87,37 @@ fn the_greeting_keeps_its_wire_format() {
 }
 
 #[test]
+fn the_trailer_keeps_its_wire_format() {
+    let expected = Trailer {
+        stretch: Some((Stream::Data, 2)),
+        lead: 4,
+        asks: true,
+        parts: false,
+        received: PerStream::new(0, 3),
+        seen: Tally {
+            messages: 1,
+            bytes: 5,
+        },
+        grant: Stock {
+            count: 12,
+            size: 8 << 10,
+        },
+        wish: Stock {
+            count: 24,
+            size: 128 << 10,
+        },
+        lane: 7,
+        lost: 9,
+    };
+    let (trailer, mut layout) = Trailer::parse(MESSAGE).unwrap();
+    assert_eq!((trailer, &trailer.encode()[..]), (expected, &MESSAGE[8..]));
+    assert_eq!(
+        [(); 3].map(|()| layout.next(MESSAGE)),
+        [Some(4..8), Some(0..4), None]
+    );
+}
+
+#[test]
 fn the_c_transport_sends_zeroes_or_nothing() {
     assert_eq!(Greeting::decode_offer(&[0; 56]), Ok(None));
     assert_eq!(Greeting::decode_offer(&[]), Ok(None));
@@ -85,8 +126,15 @@ fn the_c_transport_sends_zeroes_or_nothing() {
 #[test]
 fn a_later_version_is_understood_but_version_zero_is_not() {
     let mut wire = [&WIRE[..], b"more"].concat();
-    wire[4] = 2;
-    assert_eq!(Greeting::decode(&wire), Ok(Some(GREETING)));
+    wire[4] = 3;
+    let offer = Offer {
+        version: 3,
+        ..GREETING.offer
+    };
+    assert_eq!(
+        Greeting::decode(&wire),
+        Ok(Some(Greeting { offer, ..GREETING }))
+    );
     wire[4] = 0;
     assert_eq!(Greeting::decode(&wire), Err(Violation::Greeting));
 }

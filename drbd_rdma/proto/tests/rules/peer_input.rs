@@ -3,18 +3,23 @@
 //! Hands arbitrary bytes to everything that reads what a peer sends. The fuzzer runs this too.
 
 use crate::{
-    common::{node::default_config, queue_pair::Packet},
+    common::{
+        host::{pattern, Write},
+        node::{default_config, greeting as greeting_of, is_pattern, Node},
+        queue_pair::{Name, Packet},
+    },
     solo::Solo,
 };
 use proto::{
-    Config, End, Framing, Grant, Greeting, Immediate, Layout, PathError, PerStream, Plan, Seq,
-    Stream, Violation, BLOCK,
+    Config, End, Framing, Grant, Greeting, Immediate, Layout, MessagePlan, PathError, PerStream,
+    Seq, Stock, Stream, Tally, Trailer, Violation, BLOCK,
 };
 use std::collections::HashSet;
 
-const PLAN: Plan = Plan {
+const PLAN: MessagePlan = MessagePlan {
     framing: Framing::Large(2),
     failover: true,
+    block: BLOCK,
     window: PerStream::new(8, 4),
     in_flight: PerStream::new(6, 6),
     reorder_window: PerStream::new(64, 32),
@@ -29,6 +34,8 @@ pub fn check(input: &[u8]) {
     immediate(input);
     layout(input);
     session(input);
+    trailer(input);
+    session_v2(input);
 }
 
 fn greeting(input: &[u8]) {
@@ -62,23 +69,34 @@ fn immediate(input: &[u8]) {
     assert_eq!(Immediate::decode(bits).map(Immediate::encode), expected);
 }
 
-/// Receives `wire` into a dirty buffer, and returns its stream bytes and its credits.
-pub fn unpack(framing: Framing, wire: &[u8]) -> Result<(Vec<u8>, PerStream<u32>), Violation> {
-    let mut buffer = vec![0xa5; framing.pages() * BLOCK];
-    let fitting = wire.len().min(buffer.len());
-    buffer[..fitting].copy_from_slice(&wire[..fitting]);
-    let page = |index| buffer.chunks(BLOCK).nth(index);
-
-    let (mut layout, credits) = Layout::parse(framing, wire.len(), page)?;
+/// The stream bytes of a message.
+fn pieces(mut layout: Layout, wire: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    while let Some(piece) = layout.next(page) {
-        assert!(!piece.range.is_empty(), "an empty piece");
-        let end = piece.page * BLOCK + piece.range.end;
-        assert!(end <= wire.len(), "a piece beyond the message");
-        bytes.extend_from_slice(&page(piece.page).unwrap()[piece.range]);
+    while let Some(piece) = layout.next(wire) {
+        assert!(!piece.is_empty(), "an empty piece");
+        bytes.extend_from_slice(&wire[piece]);
         assert!(bytes.len() <= wire.len(), "more bytes than were sent");
     }
-    Ok((bytes, credits))
+    bytes
+}
+
+/// The stream bytes and the credits of a message of wire version 1.
+pub fn unpack(framing: Framing, wire: &[u8]) -> Result<(Vec<u8>, PerStream<u32>), Violation> {
+    Layout::parse(framing, wire).map(|(layout, credits)| (pieces(layout, wire), credits))
+}
+
+fn trailer(input: &[u8]) {
+    let Ok((trailer, layout)) = Trailer::parse(input) else {
+        return;
+    };
+    let mut body = input[..input.len() - Trailer::LEN].to_vec();
+    let again = [&body[..], &trailer.encode()].concat();
+    assert_eq!(Trailer::parse(&again), Ok((trailer, layout.clone())));
+    body.rotate_right(trailer.lead.into());
+    assert_eq!(
+        pieces(layout, input),
+        trailer.stretch.map_or(Vec::new(), |_| body)
+    );
 }
 
 /// Reads a large message straight from its grammar.
@@ -109,8 +127,7 @@ fn layout(tail: &[u8]) {
         let mut wire: Vec<_> = (0..blocks).map(|block| vec![block; BLOCK]).collect();
         wire.push(tail.to_vec());
         let wire = wire.concat();
-        let plain = (1..=BLOCK).contains(&wire.len());
-        let plain = plain.then(|| (wire.clone(), PerStream::default()));
+        let plain = (!wire.is_empty()).then(|| (wire.clone(), PerStream::default()));
         assert_eq!(unpack(Framing::Plain, &wire).ok(), plain);
         assert_eq!(unpack(PLAN.framing, &wire).ok(), read_large(2, &wire));
     }
@@ -185,15 +202,99 @@ fn session(input: &[u8]) {
             .lanes()
             .filter(|lane| lane.link.error.is_none())
         {
-            let promised = lane.peer_credits.data + lane.peer_credits.control;
+            let promised = lane.figures.peer_credits.data + lane.figures.peer_credits.control;
             assert!(
-                (promised as usize) < lane.link.free,
+                (promised as usize) < lane.link.free.len(),
                 "a credit without a buffer"
             );
-            assert!(lane.credits[stream] < 1 << 20);
+            assert!(lane.figures.credits[stream] < 1 << 20);
         }
     }
     solo.node.session.abort();
     assert_ne!(solo.end(), Some(End::ByPeer));
     assert!(solo.node.session.outcome().is_some());
+}
+
+/// The same for wire version 2. The peer's stream bytes are true, and nothing else need be.
+fn session_v2(input: &[u8]) {
+    let mut node = Node::new(default_config(), Some(greeting_of(2)));
+    let mut read = PerStream::new(0, 0);
+    for (serial, event) in input.chunks_exact(8).enumerate() {
+        let (path, stream) = (
+            usize::from(event[0] & 1),
+            Stream::BOTH[usize::from(event[0] >> 7)],
+        );
+        let Some(link) = node.link(path) else {
+            let _ = node.join(Name { path, serial });
+            continue;
+        };
+        // Mostly nothing, which is always true, and a few huge numbers.
+        let lie =
+            |byte: u8| u64::from(byte.saturating_sub(240)).rotate_right((byte % 2 * 5).into());
+        let stock = |byte: u8| Stock {
+            count: usize::from(byte % 16) + lie(byte) as usize % 70000,
+            size: BLOCK << (byte % 13),
+        };
+        match event[1] % 16 {
+            0..8 if !link.free.is_empty() => {
+                let offset =
+                    (read[stream] as u64).saturating_sub((event[2] % 4).into()) + lie(event[2]);
+                let trailer = Trailer {
+                    stretch: (event[1] % 8 > 1).then_some((stream, offset)),
+                    asks: event[0] & 2 != 0,
+                    parts: event[0] == 4,
+                    received: PerStream::new(lie(event[3]), lie(event[3] ^ 128)),
+                    seen: Tally {
+                        messages: lie(event[4]) as u16,
+                        bytes: lie(event[4] ^ 128) as u32,
+                    },
+                    grant: stock(event[5]),
+                    wish: stock(event[6]),
+                    lane: event[7].into(),
+                    lost: lie(event[7]) as u16,
+                    lead: 0,
+                };
+                link.receive(Packet::new(
+                    None,
+                    &[pattern(offset as usize, 3), &trailer.encode()].concat(),
+                ));
+                node.poll();
+            }
+            8..12 => {
+                let bytes = node.read_message(stream).unwrap_or_default();
+                assert!(is_pattern(read[stream], &bytes));
+                read[stream] += bytes.len();
+            }
+            12 => {
+                node.writes[stream] = Write {
+                    remaining: 1 + 256 * usize::from(event[2]),
+                    ..Write::default()
+                };
+                node.resume(stream);
+            }
+            13 => {
+                link.acknowledged = link.posted.drain(..).count();
+                node.poll();
+            }
+            14 => node.tick(),
+            15 if event[2] > 128 => {
+                link.stop(PathError::Silent);
+                node.poll();
+            }
+            _ => {}
+        }
+        for lane in node
+            .session
+            .lanes()
+            .filter(|lane| lane.link.error.is_none())
+        {
+            assert!(lane.link.posted.len() <= lane.link.queues.sends);
+            let promised = lane.figures.peer_credits.control as usize;
+            assert!(
+                promised <= lane.link.free.len(),
+                "a credit without a buffer"
+            );
+            assert!(lane.figures.buffer_bytes <= 33 << 20);
+        }
+    }
 }

@@ -8,10 +8,10 @@ use crate::{
         node::default_config,
         queue_pair::Packet,
     },
-    solo::{Seen, Solo, OURS},
+    solo::{Seen, Solo, OURS, TOWARDS_C},
 };
 use proto::{
-    Config, End, Incoming, PathError, Reader, Seq,
+    Config, End, Incoming, LaneEvent, PathError, Reader, Seq,
     Stream::{Control, Data},
     Violation, BLOCK,
 };
@@ -53,7 +53,7 @@ fn messages_are_taken_once_and_in_order_across_the_wrap() {
         (None, 0)
     );
     assert_eq!(
-        [0, 1].map(|path| solo.link(path).free + solo.link(path).returned),
+        [0, 1].map(|path| solo.link(path).buffers() - solo.link(path).filled),
         [17; 2]
     );
 }
@@ -118,6 +118,16 @@ fn a_malformed_message_ends_the_session() {
         violation(|solo| solo.grant(0, 1 << 20, Data)),
         Some(Violation::CreditOverflow)
     );
+}
+
+#[test]
+fn the_longer_grant_of_rdma2_is_told_from_that_of_the_c_transport() {
+    let mut solo = Solo::new(TOWARDS_C, 0);
+    solo.join(0).unwrap();
+    let body = b"RWIN\0\0\0\x81\0\0\0\x03\0\0\0\x01\0\0\0\0";
+    solo.receive(0, Packet::new(Some(2 << 30), body));
+    assert!(!solo.events().contains(&LaneEvent::Understood));
+    assert_eq!(solo.verdict(0), Some(Violation::Rdma2.into()));
 }
 
 #[test]
@@ -215,20 +225,20 @@ fn a_prefetch_needs_no_more_than_a_page() {
 }
 
 #[test]
-fn only_a_whole_page_is_offered_and_it_stays_if_it_is_not_taken() {
-    for (page_size, lengths, offered) in [
-        (BLOCK, &[BLOCK, 1][..], true),
-        (BLOCK, &[1, BLOCK], false),
-        (16 * BLOCK, &[BLOCK, 1], false),
-    ] {
-        let (mut solo, mut reader) = (received(lengths), Reader::new(&Host, page_size).unwrap());
+fn a_buffer_is_only_offered_if_nothing_before_its_bytes_is_unread() {
+    for (lengths, contiguous) in [([BLOCK, 1], BLOCK), ([1, BLOCK], 1)] {
+        let (mut solo, mut reader) = (received(&lengths), Reader::new(&Host, BLOCK).unwrap());
         reader.prefetch(2, &mut source(&mut solo)).unwrap();
-        assert!(!reader.take_page(|_, _| false));
+        assert_eq!(reader.contiguous(), contiguous);
+        let offered = reader.whole_buffer().map(|buffer| buffer.packet.bytes());
         assert_eq!(
-            reader.take_page(|buffer, index| buffer.page(index) == Some(pattern(0, BLOCK))),
-            offered
+            offered.as_deref(),
+            (contiguous == BLOCK).then(|| pattern(0, BLOCK))
         );
-        let next = if offered { BLOCK } else { 0 };
+        let next = offered.map_or(0, |_| {
+            reader.skip_piece();
+            BLOCK
+        });
         assert_eq!(read(&mut reader, &mut solo, 1).unwrap(), pattern(next, 1));
     }
 }

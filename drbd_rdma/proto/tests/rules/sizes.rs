@@ -5,8 +5,8 @@
 use crate::seeded;
 use proptest::prelude::*;
 use proto::{
-    Buffers, DeviceLimits, Framing, Greeting, Identity, PerStream, Plan, Sizes, Stream, BLOCK,
-    MAX_LANES, MAX_WINDOW,
+    Buffers, BytePlan, DeviceLimits, Framing, Greeting, Identity, MessagePlan, PerStream, Plan,
+    Queues, Sizes, Stock, Stream, Wire, BLOCK, MAX_LANES, MAX_WINDOW,
 };
 
 const KIB: u32 = 1 << 10;
@@ -16,18 +16,35 @@ fn limits(requests: usize, segments: usize) -> DeviceLimits {
     DeviceLimits { requests, segments }
 }
 
-fn defaults(large: bool) -> Sizes {
-    Sizes::new(Buffers::default(), DeviceLimits::NONE, BLOCK, large)
+fn defaults(extension: bool) -> Sizes {
+    Sizes::new(Buffers::default(), BLOCK, extension)
 }
 
-/// The plan towards one of our nodes, or else towards the C transport.
-fn plan(ours: Sizes, theirs: Option<Sizes>) -> Plan {
+/// The plan towards one of our nodes that has this wire version, or else towards the C transport.
+fn any_plan(ours: Sizes, theirs: Option<Sizes>, version: u8) -> (Plan, Wire) {
     let greeting = theirs.and_then(|theirs| {
-        let wire = Identity::new(2, theirs.offer()).greet(None).encode();
-        Greeting::decode_offer(&wire).unwrap()
+        let mut greeting = Identity::new(2, theirs.offer()).greet(None);
+        greeting.offer.version = version;
+        Greeting::decode_offer(&greeting.encode()).unwrap()
     });
-    let terms = Identity::new(1, ours.offer()).agree(greeting.as_ref(), true);
-    ours.plan(&terms.unwrap())
+    let terms = Identity::new(1, ours.offer())
+        .agree(greeting.as_ref(), true)
+        .unwrap();
+    (ours.plan(&terms), terms.wire)
+}
+
+fn plan(ours: Sizes, theirs: Option<Sizes>) -> MessagePlan {
+    match any_plan(ours, theirs, 1).0 {
+        Plan::V1(plan) => plan,
+        plan => panic!("{plan:?}"),
+    }
+}
+
+fn byte_plan(sizes: Sizes) -> BytePlan {
+    match any_plan(sizes, Some(sizes), 2).0 {
+        Plan::V2(plan) => plan,
+        plan => panic!("{plan:?}"),
+    }
 }
 
 fn any_sizes() -> impl Strategy<Value = (Sizes, DeviceLimits)> {
@@ -41,14 +58,17 @@ fn any_sizes() -> impl Strategy<Value = (Sizes, DeviceLimits)> {
         ]
     };
     let pair = || (bytes(), bytes()).prop_map(|(data, control)| PerStream::new(data, control));
-    let requests = prop_oneof![17..40usize, 17..2000usize, Just(usize::MAX)];
-    let device = (requests, 1..40usize).prop_map(|(requests, segments)| limits(requests, segments));
-    (pair(), pair(), device, any::<bool>()).prop_map(|(send, receive, device, large)| {
-        (
-            Sizes::new(Buffers { send, receive }, device, BLOCK, large),
-            device,
-        )
-    })
+    let requests = prop_oneof![18..40usize, 18..2000usize, Just(usize::MAX)];
+    let device = (requests, 3..40usize).prop_map(|(requests, segments)| limits(requests, segments));
+    let page_size = prop::sample::select(&[BLOCK, 4 * BLOCK, 16 * BLOCK][..]);
+    (pair(), pair(), device, page_size, any::<bool>()).prop_map(
+        |(send, receive, device, page_size, extension)| {
+            (
+                Sizes::new(Buffers { send, receive }, page_size, extension),
+                device,
+            )
+        },
+    )
 }
 
 proptest! {
@@ -59,18 +79,26 @@ proptest! {
         (ours, device) in any_sizes(),
         theirs in prop::option::of(any_sizes().prop_map(|(sizes, _)| sizes)),
     ) {
+        // A dialler makes its queues before it knows the peer.
+        let queues = ours.queues(device, None).unwrap();
+        prop_assert!(queues.sends.max(queues.receives) <= device.requests);
+        prop_assert!(queues.segments <= device.segments);
+        if let (Plan::V2(plan), _) = any_plan(ours, theirs, 2) {
+            prop_assert!(plan.idle.count + 2 <= queues.receives);
+            prop_assert!(plan.largest.is_power_of_two() && plan.largest >= plan.idle.size);
+            prop_assert!(plan.idle.count * plan.largest <= plan.receive);
+        }
         let mine = plan(ours, theirs);
-        prop_assert!(ours.fit(device));
-        prop_assert!(mine.send_queue <= device.requests);
-        prop_assert!(mine.buffers() <= ours.receive_queue());
-        prop_assert!(mine.framing.pages() <= ours.framing().pages().min(device.segments));
+        let lane = mine.within(queues);
+        prop_assert!(lane.send_queue <= queues.sends && lane.buffers() < queues.receives);
+        prop_assert!(lane.window.data.min(lane.window.control) >= 8);
         prop_assert!(mine.spare_pages >= mine.framing.blocks());
         for stream in Stream::BOTH {
             let (window, reorder) = (mine.window[stream] as usize, mine.reorder_window[stream]);
             prop_assert!((8..=MAX_WINDOW).contains(&window));
             prop_assert!((6..=MAX_WINDOW).contains(&mine.in_flight[stream]));
             prop_assert!(reorder.is_power_of_two());
-            prop_assert!((window * MAX_LANES..=8 * MAX_WINDOW).contains(&reorder));
+            prop_assert!((window * MAX_LANES..2 * MAX_LANES * MAX_WINDOW).contains(&reorder));
         }
         if let Some(theirs) = theirs {
             let peers = plan(theirs, Some(ours));
@@ -82,44 +110,58 @@ proptest! {
 
 #[test]
 fn the_defaults_depend_on_the_peer() {
-    let towards_c = Plan {
+    let towards_c = MessagePlan {
         framing: Framing::Plain,
         failover: false,
+        block: BLOCK,
         window: PerStream::new(256, 64),
         in_flight: PerStream::new(128, 32),
         reorder_window: PerStream::new(2048, 512),
         send_queue: 160,
-        spare_pages: 32,
+        spare_pages: 25,
     };
-    let plain = Plan {
+    let plain = MessagePlan {
         failover: true,
         ..towards_c
     };
-    let large = Plan {
-        framing: Framing::Large(16),
-        window: PerStream::new(24, 12),
-        in_flight: PerStream::new(22, 32),
-        reorder_window: PerStream::new(256, 128),
-        spare_pages: 70,
+    let large = MessagePlan {
+        framing: Framing::Large(7),
+        window: PerStream::new(48, 12),
+        in_flight: PerStream::new(46, 32),
+        reorder_window: PerStream::new(512, 128),
+        send_queue: 96,
+        spare_pages: 64,
         ..plain
     };
     assert_eq!(plan(defaults(true), None), towards_c);
     assert_eq!(plan(defaults(true), Some(defaults(false))), plain);
     assert_eq!(plan(defaults(true), Some(defaults(true))), large);
-    assert_eq!((plain.buffers(), large.buffers()), (321, 37));
+    assert_eq!((plain.buffers(), large.buffers()), (321, 61));
 }
 
 #[test]
-fn large_messages_need_pages_of_a_block_and_two_segments_besides_the_blocks() {
-    use Framing::*;
-    for (page_size, segments, framing) in [
-        (BLOCK, 4, Large(2)),
-        (BLOCK, 2, Plain),
-        (16 * BLOCK, 32, Plain),
-    ] {
-        let sizes = Sizes::new(Buffers::default(), limits(1000, segments), page_size, true);
-        assert_eq!(sizes.framing(), framing);
-    }
+fn the_defaults_of_version_2_are_bytes() {
+    let expected = BytePlan {
+        unacknowledged: PerStream::new(32 << 20, 128 << 10),
+        first_window: 1536 << 10,
+        idle: Stock {
+            count: 12,
+            size: 8 << 10,
+        },
+        largest: 128 << 10,
+        receive: 32 << 20,
+        chunk: PerStream::new(32 << 10, 4 << 10),
+    };
+    assert_eq!(byte_plan(defaults(true)), expected);
+}
+
+#[test]
+fn only_towards_c_is_a_block_as_large_as_a_page() {
+    let sizes = Sizes::new(Buffers::default(), 16 * BLOCK, false);
+    assert_eq!(
+        [None, Some(sizes)].map(|theirs| plan(sizes, theirs).block),
+        [16 * BLOCK, BLOCK]
+    );
 }
 
 #[test]
@@ -128,8 +170,8 @@ fn settings_count_whole_messages() {
         send: PerStream::new(MIB + 1, 40 * KIB),
         receive: PerStream::new(2 * MIB - 1, MIB),
     };
-    let sizes = Sizes::new(buffers, DeviceLimits::NONE, BLOCK, true);
-    let counts = |plan: Plan| (plan.in_flight, plan.window);
+    let sizes = Sizes::new(buffers, BLOCK, true);
+    let counts = |plan: MessagePlan| (plan.in_flight, plan.window);
     let (plain, large) = (plan(sizes, None), plan(sizes, Some(sizes)));
     assert_eq!(
         counts(plain),
@@ -137,42 +179,54 @@ fn settings_count_whole_messages() {
     );
     assert_eq!(
         counts(large),
-        (PerStream::new(16, 10), PerStream::new(31, 16))
+        (PerStream::new(32, 10), PerStream::new(63, 32))
     );
 }
 
 #[test]
-fn sizes_fit_a_device_that_has_just_enough() {
-    assert!(defaults(true).fit(limits(321, 18)));
-    assert!(!defaults(true).fit(limits(320, 18)));
-    assert!(!defaults(true).fit(limits(321, 17)));
-    assert!(defaults(false).fit(limits(321, 1)));
-}
-
-#[test]
-fn the_smallest_device_has_17_requests_and_one_segment() {
-    assert!(Sizes::can_shrink_to(limits(17, 1)));
-    assert!(!Sizes::can_shrink_to(limits(16, 1)));
-    assert!(!Sizes::can_shrink_to(limits(17, 0)));
-}
-
-#[test]
-fn two_devices_can_do_what_both_can() {
-    assert_eq!(limits(100, 3).and(limits(50, 4)), limits(50, 3));
-}
-
-#[test]
-fn only_a_setting_out_of_range_is_reported() {
-    let sizes = Sizes::new(Buffers::default(), limits(201, 18), BLOCK, true);
-    for (framing, message) in [(Framing::Plain, BLOCK), (Framing::Large(4), 16 * BLOCK)] {
-        let (least, most) = (8 * message, 100 * message);
-        let used = [0, least - 1, least, most, most + 1].map(|n| sizes.limit(n as u32, framing));
-        assert_eq!(used, [None, Some(least), None, None, Some(most)]);
+fn a_device_with_few_segments_gets_a_longer_send_queue() {
+    for (most, sends, segments) in [(60, 160, 32), (13, 393, 13), (4, 511, 4)] {
+        let queues = defaults(true).queues(limits(4063, most), Some(Wire::V2));
+        assert_eq!(
+            queues,
+            Some(Queues {
+                sends,
+                segments,
+                receives: 511
+            })
+        );
     }
 }
 
 #[test]
-fn the_smallest_queue_has_spare_pages_for_two_large_messages() {
-    let sizes = Sizes::new(Buffers::default(), limits(17, 18), BLOCK, true);
-    assert_eq!(plan(sizes, Some(sizes)).spare_pages, 32);
+fn the_smallest_device_has_18_requests_and_three_segments() {
+    let fits = |(requests, segments)| {
+        defaults(true)
+            .queues(limits(requests, segments), None)
+            .is_some()
+    };
+    assert_eq!([(18, 3), (17, 3), (18, 2)].map(fits), [true, false, false]);
+}
+
+#[test]
+fn only_a_setting_out_of_range_is_reported() {
+    for (wire, least, most) in [
+        (Wire::V1(Framing::Plain), 32 << 10, 8000 << 10),
+        (Wire::V1(Framing::Large(4)), 256 << 10, 64000 << 10),
+        (Wire::V2, 96 << 10, 511 << 17),
+    ] {
+        let used = [0, least - 1, least, most, most + 1].map(|bytes| {
+            let receive = PerStream::new(bytes as u32, 0);
+            Sizes::new(
+                Buffers {
+                    receive,
+                    ..Buffers::default()
+                },
+                BLOCK,
+                true,
+            )
+            .limits(wire)[1]
+        });
+        assert_eq!(used, [None, Some(least), None, None, Some(most)]);
+    }
 }

@@ -5,17 +5,18 @@
 use crate::common::{
     host::Write,
     node::{default_config, message_len, Node},
-    queue_pair::{Events, Name, Packet, QueuePair, Work},
+    queue_pair::{Cargo, Events, Name, Packet, QueuePair, Work},
 };
 use proto::{
-    Config, End, Framing, Grant, Immediate, LaneEvent, LaneId, PathError, PerStream, Plan, Seq,
-    Stream,
+    Config, End, Framing, Grant, Immediate, LaneEvent, LaneId, MessagePlan, PathError, PerStream,
+    Plan, Seq, Stream, BLOCK,
 };
 
 /// Every third send asks for a completion.
-pub const OURS: Plan = Plan {
+pub const OURS: MessagePlan = MessagePlan {
     framing: Framing::Plain,
     failover: true,
+    block: BLOCK,
     window: PerStream::new(8, 8),
     in_flight: PerStream::new(40, 9),
     reorder_window: PerStream::new(64, 64),
@@ -23,12 +24,12 @@ pub const OURS: Plan = Plan {
     spare_pages: 2,
 };
 
-pub const LARGE: Plan = Plan {
+pub const LARGE: MessagePlan = MessagePlan {
     framing: Framing::Large(1),
     ..OURS
 };
 
-pub const TOWARDS_C: Plan = Plan {
+pub const TOWARDS_C: MessagePlan = MessagePlan {
     failover: false,
     ..OURS
 };
@@ -44,18 +45,18 @@ pub enum Seen {
 
 pub struct Solo {
     pub node: Node,
-    plan: Plan,
+    plan: MessagePlan,
     serial: usize,
 }
 
 impl Solo {
     /// A node with this many lanes, which have nothing queued and plenty of credits.
-    pub fn new(plan: Plan, lanes: usize) -> Self {
+    pub fn new(plan: MessagePlan, lanes: usize) -> Self {
         Self::with_config(default_config(), plan, lanes)
     }
 
-    pub fn with_config(config: Config, plan: Plan, lanes: usize) -> Self {
-        let mut node = Node::with_plan(config, plan);
+    pub fn with_config(config: Config, plan: MessagePlan, lanes: usize) -> Self {
+        let mut node = Node::with_plan(config, Plan::V1(plan));
         node.events = Events::recorded();
         let mut solo = Self {
             node,
@@ -77,12 +78,9 @@ impl Solo {
     /// Adds a lane that has nothing queued, and on which we may send `credits` of each stream.
     pub fn open(&mut self, path: usize, credits: u32) -> LaneId {
         let lane = self.join(path).unwrap();
-        let mut posted = self.work(path);
-        if !posted[0].signal {
-            self.node.tick();
-            posted.extend(self.work(path));
-        }
-        self.acknowledge(path, posted.len());
+        // The first grant has used the only credit, so no probe could bring about its completion.
+        let count = self.work(path).len();
+        self.acknowledge(path, count);
         self.grant(path, credits, Stream::Control);
         self.events();
         lane
@@ -118,7 +116,7 @@ impl Solo {
     pub fn write(&mut self, stream: Stream, count: usize) {
         for _ in 0..count {
             assert_eq!(
-                self.write_bytes(stream, message_len(self.plan.framing, stream)),
+                self.write_bytes(stream, message_len(&Plan::V1(self.plan), stream)),
                 0
             );
         }
@@ -130,11 +128,11 @@ impl Solo {
     }
 
     pub fn posted(&mut self, path: usize) -> Vec<Seen> {
-        let see = |work: Work| match work.packet.map(|packet| packet.kind()) {
-            Some(Immediate::Payload(Stream::Data, seq)) => Seen::Data(seq.get()),
-            Some(Immediate::Payload(Stream::Control, seq)) => Seen::Control(seq.get()),
-            Some(Immediate::Grant) => Seen::Credits,
-            None => Seen::Probe,
+        let see = |Work { packet, .. }| match packet.kind() {
+            Immediate::Payload(Stream::Data, seq) => Seen::Data(seq.get()),
+            Immediate::Payload(Stream::Control, seq) => Seen::Control(seq.get()),
+            Immediate::Grant if packet.cargo() == Cargo::Probe => Seen::Probe,
+            Immediate::Grant => Seen::Credits,
         };
         self.work(path).into_iter().map(see).collect()
     }
@@ -149,9 +147,16 @@ impl Solo {
     }
 
     pub fn receive(&mut self, path: usize, packet: Packet) {
-        let link = self.link(path);
+        let link = self.node.link(path).unwrap();
         // This peer may overdraw at will.
-        link.free = link.free.max(1);
+        if link
+            .free
+            .front()
+            .is_none_or(|&size| size < packet.body.len())
+        {
+            link.free
+                .push_front(packet.body.len().max(self.plan.buffer_size()));
+        }
         link.receive(packet);
         self.node.poll();
     }

@@ -10,7 +10,7 @@ use crate::{
     solo::{Seen, Solo, LARGE, OURS, TOWARDS_C},
 };
 use proto::{
-    Framing, Hint, LaneEvent, Occupancy, PathError, PerStream, Plan,
+    Framing, Hint, LaneEvent, MessagePlan, Occupancy, PathError, PerStream,
     Stream::{Control, Data},
     BLOCK, SMALL,
 };
@@ -50,7 +50,7 @@ fn the_last_credit_is_kept_for_a_grant() {
 #[test]
 fn data_leaves_room_for_control_and_control_for_a_grant() {
     let mut solo = Solo::new(
-        Plan {
+        MessagePlan {
             send_queue: 48,
             in_flight: PerStream::new(60, 9),
             ..OURS
@@ -127,7 +127,7 @@ fn a_message_that_cannot_leave_goes_on_filling() {
         let packets = solo
             .work(0)
             .into_iter()
-            .map(|work| work.packet.unwrap().bytes().len());
+            .map(|work| work.packet.bytes().len());
         assert_eq!(Vec::from_iter(packets), [24]);
     }
 }
@@ -158,17 +158,12 @@ fn credits_that_ride_on_a_message_are_given_once() {
     let mut solo = Solo::new(LARGE, 1);
     for credits in [[0, 0, 0, 1], [0; 4]] {
         solo.write_bytes(Control, 1);
-        assert!(solo.work(0)[0]
-            .packet
-            .as_ref()
-            .unwrap()
-            .bytes()
-            .ends_with(&credits));
+        assert!(solo.work(0)[0].packet.bytes().ends_with(&credits));
     }
     solo.arrive(0, Data, 1, b"\0\0\0\x01x\0\x01\0\x02");
     let lane = solo.node.session.lanes().next().unwrap();
     assert_eq!(
-        (lane.credits, lane.peer_credits),
+        (lane.figures.credits, lane.figures.peer_credits),
         (PerStream::new(101, 100), PerStream::new(7, 8))
     );
 }
@@ -180,7 +175,7 @@ fn large_data_is_batched_only_while_a_completion_is_awaited() {
         (Framing::Large(4), 1, false),
         (Framing::Plain, BLOCK, false),
     ] {
-        let mut solo = Solo::new(Plan { framing, ..OURS }, 1);
+        let mut solo = Solo::new(MessagePlan { framing, ..OURS }, 1);
         solo.write_bytes(Data, first);
         solo.write_bytes(Data, 1);
         assert_eq!(solo.posted(0).len(), if waits { 1 } else { 2 });
@@ -227,17 +222,17 @@ fn a_cork_outlasts_a_push_and_a_tick_which_both_let_data_out() {
 #[test]
 fn a_writer_that_waits_for_a_spare_page_holds_nothing_back() {
     let mut solo = Solo::new(
-        Plan {
+        MessagePlan {
             framing: Framing::Large(4),
             ..OURS
         },
         1,
     );
     let write = Write {
-        offset: 0,
         remaining: 5 * BLOCK,
         unaligned: true,
         more: true,
+        ..Write::default()
     };
     assert_eq!(solo.start(Data, write), 3 * BLOCK);
     assert_eq!(solo.posted(0), [Seen::Data(1)]);
@@ -272,7 +267,7 @@ fn what_is_sent_and_received_is_counted_with_its_length_on_the_wire() {
         ]
     );
     let wide = Solo::new(
-        Plan {
+        MessagePlan {
             framing: Framing::Large(3),
             ..OURS
         },
@@ -291,4 +286,16 @@ fn a_lane_whose_call_fails_is_closed_and_another_takes_over() {
         assert_eq!(solo.verdict(0), Some(PathError::Call(EIO)));
         assert_eq!(solo.posted(1), [Seen::Data(1)]);
     }
+}
+
+#[test]
+fn data_that_cannot_be_mapped_waits_for_a_tick_and_lets_control_pass() {
+    let mut solo = Solo::new(TOWARDS_C, 1);
+    solo.link(0).broken = Some(Call::Map);
+    solo.write_bytes(Data, BLOCK);
+    solo.write(Control, 1);
+    assert_eq!(solo.posted(0), [Seen::Control(1)]);
+    solo.link(0).broken = None;
+    solo.node.tick();
+    assert_eq!(solo.posted(0), [Seen::Data(1)]);
 }

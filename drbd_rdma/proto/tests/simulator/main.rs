@@ -30,15 +30,17 @@ fn simulate(seeds: Range<u64>, ticks: usize) {
         tally.probes,
         tally.silent_lanes,
         tally.removed_paths,
-        tally.whole_pages,
+        tally.whole_buffers,
         tally.stashes,
+        tally.discards,
+        tally.shortages,
     ];
     assert!(!counts.contains(&0), "something never happened: {tally:?}");
 }
 
 #[test]
 fn every_byte_arrives_once_and_in_order() {
-    simulate(0..30, 60);
+    simulate(0..40, 60);
 }
 
 #[test]

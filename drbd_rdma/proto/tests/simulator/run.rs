@@ -4,13 +4,13 @@
 
 use crate::common::{
     c_node::{CNode, CSizes},
-    host::{Host, Write},
+    host::{Host, Write, AT_HAND},
     net::{End, Fault, Landing, Net, Transport},
     node::{default_config, Node},
-    queue_pair::Buffer,
+    queue_pair::Call,
 };
 use proto::{
-    Buffers, Config, DeviceLimits, Hint, Identity, PerStream, Reader, Seq, Sizes, Stream, BLOCK,
+    Buffers, Config, Driver, Hint, Identity, PerStream, Reader, Seq, Sizes, Stream, Wire, BLOCK,
 };
 
 const STEPS_PER_TICK: usize = 400;
@@ -30,17 +30,20 @@ impl Random {
         choices[self.below(choices.len())]
     }
 
-    fn sizes(&mut self, page_size: usize) -> Sizes {
+    fn sizes(&mut self, page_size: usize, extension: bool) -> Sizes {
         let [a, b, c, d] = [(); 4].map(|()| self.pick(&[0, 0, 1, 100 << 10, 1 << 20, 128 << 20]));
         let buffers = Buffers {
             send: PerStream::new(a, b),
             receive: PerStream::new(c, d),
         };
-        let limits = DeviceLimits {
-            requests: self.pick(&[17, 100, 16384, 16384]),
-            segments: self.pick(&[1, 4, 32, 32]),
-        };
-        Sizes::new(buffers, limits, page_size, true)
+        Sizes::new(buffers, page_size, extension)
+    }
+
+    fn limits(&mut self) -> (usize, usize) {
+        (
+            self.pick(&[18, 100, 16384, 16384]),
+            self.pick(&[3, 4, 13, 32]),
+        )
     }
 }
 
@@ -53,7 +56,9 @@ pub struct Tally {
     pub probes: usize,
     pub silent_lanes: usize,
     pub removed_paths: usize,
-    pub whole_pages: usize,
+    pub whole_buffers: usize,
+    pub discards: usize,
+    pub shortages: usize,
     pub stashes: usize,
 }
 
@@ -96,21 +101,31 @@ impl<'a> Run<'a> {
         );
         let until_wrap = 1 + random.below(100);
         let first = Seq::new(0u32.wrapping_sub(until_wrap as u32));
-        let pages = [(); 2].map(|()| random.pick(&[BLOCK, BLOCK, BLOCK, BLOCK, BLOCK, 16 * BLOCK]));
-        let sizes = pages.map(|page_size| random.sizes(page_size));
+        let large = if mishaps == Silences {
+            BLOCK
+        } else {
+            16 * BLOCK
+        };
+        let pages = [(); 2].map(|()| random.pick(&[BLOCK, BLOCK, BLOCK, large]));
+        let (version, extension) = random.pick(&[(1, false), (1, true), (2, true), (2, true)]);
+        let sizes = pages.map(|page_size| random.sizes(page_size, extension));
         let nodes = [0, 1].map(|side| {
             let config = Config {
                 sizes: sizes[side],
                 first,
                 ..default_config()
             };
-            let theirs = Identity::new(2, sizes[1 - side].offer()).greet(None);
-            match (mishaps, side) {
-                (Silences, 0) => Transport::Ours(Node::new(config, None)),
-                (Silences, _) => Transport::C(CNode::new(CSizes::DEFAULT, first)),
-                _ => Transport::Ours(Node::new(config, Some(theirs))),
-            }
+            let mut theirs = Identity::new(2, sizes[1 - side].offer()).greet(None);
+            theirs.offer.version = version;
+            let mut node = match (mishaps, side) {
+                (Silences, 0) => Node::new(config, None),
+                (Silences, _) => return Transport::C(CNode::new(CSizes::DEFAULT, first)),
+                _ => Node::new(config, Some(theirs)),
+            };
+            (node.page_size, node.dials, node.limits) = (pages[side], side == 0, random.limits());
+            Transport::Ours(node)
         });
+        AT_HAND.set(usize::MAX);
         Self {
             random,
             net: Net::new(nodes, paths),
@@ -125,6 +140,13 @@ impl<'a> Run<'a> {
         }
     }
 
+    fn is_version_2(&self) -> bool {
+        let terms = self.net.nodes[0]
+            .ours()
+            .and_then(|node| node.session.terms());
+        terms.is_some_and(|terms| terms.wire == Wire::V2)
+    }
+
     /// Moves a few work requests of one lane along, or else takes it a step towards its replacement.
     fn carry(&mut self, side: usize, path: usize) -> Result<(), Fault> {
         match (self.net.end(side, path), self.net.end(1 - side, path)) {
@@ -132,6 +154,10 @@ impl<'a> Run<'a> {
             _ if self.silences[path] > 0 => return Ok(()),
             (End::Absent, End::Absent | End::Open) if !self.closing => {
                 self.removal.take_if(|removed| *removed == path);
+                if self.is_version_2() {
+                    let limits = self.random.limits();
+                    self.net.on(side, |node| node.limits = limits)?;
+                }
                 return self.net.join(side, path);
             }
             (End::Open, End::Gone) if self.random.below(2) == 0 => {
@@ -174,15 +200,14 @@ impl<'a> Run<'a> {
                 next.ok_or(())
             };
             if reader.prefetch(wanted, source).is_ok() {
-                let mut bytes = vec![0; wanted];
-                let copy = |buffer: &mut Buffer, index| {
-                    (wanted == *page_size)
-                        .then(|| bytes.copy_from_slice(buffer.page(index).unwrap()))
-                        .is_some()
-                };
-                match reader.take_page(copy) {
-                    true => tally.whole_pages += 1,
-                    false => reader
+                let (mut bytes, len) = (vec![0; wanted], reader.contiguous());
+                match reader.whole_buffer().filter(|_| wanted >= BLOCK) {
+                    Some(buffer) if len >= wanted => {
+                        bytes = Host::contents(buffer)[..len].to_vec();
+                        reader.skip_piece();
+                        tally.whole_buffers += 1;
+                    }
+                    _ => reader
                         .read_exact(&mut bytes, &mut |_| Err("not prefetched"))
                         .unwrap(),
                 }
@@ -215,7 +240,7 @@ impl<'a> Run<'a> {
 
     fn write(&mut self, side: usize, stream: Stream) -> Result<(), Fault> {
         let remaining = match (stream, self.random.below(4)) {
-            (Stream::Data, 0) => BLOCK * self.random.pick(&[1, 1, 2, 20]),
+            (Stream::Data, 0) => BLOCK * self.random.pick(&[1, 1, 2, 20, 70]),
             (_, 1) => 1 + self.random.below(2 * BLOCK),
             _ => 1 + self.random.below(64),
         };
@@ -228,6 +253,7 @@ impl<'a> Run<'a> {
                     offset: 0,
                     remaining,
                     unaligned,
+                    order: self.random.pick(&[0, 0, 2, 9]),
                     more,
                 },
             ),
@@ -254,7 +280,10 @@ impl<'a> Run<'a> {
         let before: Vec<_> = (0..self.silences.len())
             .map(|path| self.net.end(side, path))
             .collect();
-        self.net.on(side, Node::tick)?;
+        self.net.on(side, |node| {
+            node.session.links_mut().for_each(|link| link.broken = None);
+            node.tick();
+        })?;
         for (path, was) in before.into_iter().enumerate() {
             if was != self.net.end(side, path) && self.removal != Some(path) && !self.closing {
                 self.tally.silent_lanes += 1;
@@ -280,6 +309,21 @@ impl<'a> Run<'a> {
             }
             (2 | 3, Mishaps::Losses) if self.net.end(side, path) == End::Open => {
                 return self.net.fail(side, path)
+            }
+            (4, Mishaps::Losses)
+                if self.is_version_2()
+                    && self.net.is_whole(path)
+                    && self.net.can_arrive(side, path) =>
+            {
+                self.tally.discards += 1;
+                return self.net.swallow(side, path);
+            }
+            (5, _) => AT_HAND.set(self.random.pick(&[0, 4 * BLOCK, usize::MAX])),
+            (6, _) if self.net.end(side, path) == End::Open => {
+                self.tally.shortages += 1;
+                return self.net.on(side, |node| {
+                    node.link(path).unwrap().broken = Some(Call::Map)
+                });
             }
             (2 | 3, Mishaps::Removals) if removable => {
                 self.removal = Some(path);

@@ -11,19 +11,19 @@
 //! One message at a time is *open*, and takes what DRBD writes. Sealing gives it its sequence
 //! number. All memory is allocated up front.
 
-use super::ring::Ring;
 use crate::{
-    config::sizes::Plan,
+    config::plan::MessagePlan,
     driver::{
         Driver,
+        Need,
         Payload, //
     },
     error::Errno,
+    session::ring::Ring,
     stream::Stream,
     wire::{
         frame::{
             Packer,
-            BLOCK,
             SMALL, //
         },
         seq::Seq, //
@@ -55,6 +55,8 @@ pub(super) struct Outgoing<D: Driver> {
 pub(super) struct RetransmitQueue<D: Driver> {
     /// What a message's packer starts as.
     empty: Packer,
+    /// The most blocks in a message that every lane so far could send.
+    most_blocks: usize,
     open: Outgoing<D>,
     sealed: Ring<D, Outgoing<D>>,
     /// There is one for each free place in `sealed`.
@@ -71,21 +73,21 @@ pub(super) struct RetransmitQueue<D: Driver> {
 impl<D: Driver> RetransmitQueue<D> {
     pub(super) fn new(
         driver: &D,
-        plan: &Plan,
+        plan: &MessagePlan,
         stream: Stream,
         first: Seq,
     ) -> Result<D::Box<Self>, Errno> {
-        let empty = Packer::new(plan.framing, stream);
+        let empty = Packer::new(plan.framing, stream, plan.block);
         let (blocks, tail, spare_pages) = match stream {
-            Stream::Data => (plan.framing.blocks(), BLOCK, plan.spare_pages),
+            Stream::Data => (plan.framing.blocks(), plan.block, plan.spare_pages),
             Stream::Control => (0, SMALL, 0),
         };
         let message = || {
             Ok(Outgoing {
                 packer: empty.clone(),
-                blocks: driver.vec(blocks)?,
-                tail: driver.bytes(tail)?,
-                copies: driver.vec(blocks)?,
+                blocks: driver.vec(blocks, Need::Essential)?,
+                tail: driver.bytes(tail, Need::Essential)?,
+                copies: driver.vec(blocks, Need::Essential)?,
                 delivery: Delivery::Unsent,
             })
         };
@@ -93,8 +95,10 @@ impl<D: Driver> RetransmitQueue<D> {
             open: message()?,
             sealed: Ring::new(driver, plan.in_flight[stream])?,
             unused: driver.collect(plan.in_flight[stream], message)?,
-            spare_pages: driver.collect(spare_pages, || driver.bytes(BLOCK))?,
+            spare_pages: driver
+                .collect(spare_pages, || driver.bytes(plan.block, Need::Essential))?,
             empty,
+            most_blocks: blocks,
             oldest: first,
             cursor: first,
             sealed_bytes: 0,
@@ -110,6 +114,11 @@ impl<D: Driver> RetransmitQueue<D> {
         self.oldest
     }
 
+    /// From now on, puts no more than `most` blocks into a message.
+    pub(super) fn limit_blocks(&mut self, most: usize) {
+        self.most_blocks = self.most_blocks.min(most);
+    }
+
     /// Whether the open message has bytes, and there is room to seal it.
     pub(super) fn can_seal(&self) -> bool {
         !self.open.packer.is_empty() && !self.sealed.is_full()
@@ -120,7 +129,7 @@ impl<D: Driver> RetransmitQueue<D> {
         while payload.remaining() > 0 {
             let Outgoing { packer, tail, .. } = &mut self.open;
             if packer.wants_block(payload.remaining()) {
-                if packer.has_room_for_block() {
+                if packer.has_room_for_block(self.most_blocks) {
                     let Some(block) = self.next_block(payload)? else {
                         break;
                     };
@@ -142,14 +151,14 @@ impl<D: Driver> RetransmitQueue<D> {
 
     /// Takes a block from `payload`, unless it needs a copy and no page is spare.
     fn next_block(&mut self, payload: &mut impl Payload<D>) -> Result<Option<D::Fragment>, Errno> {
-        if let Some(block) = payload.share(BLOCK) {
+        if let Some(block) = payload.share(self.empty.block()) {
             return Ok(Some(block));
         }
         let Some(mut page) = D::pop(&mut self.spare_pages) else {
             return Ok(None);
         };
         payload.read(&mut page);
-        let block = D::share(&page, BLOCK)?;
+        let block = D::share(&page, 0..page.len())?;
         D::push(&mut self.open.copies, page)?;
         Ok(Some(block))
     }
@@ -222,7 +231,8 @@ impl<D: Driver> RetransmitQueue<D> {
     /// Releases the oldest messages that the peer has, and tells whether there were any.
     pub(super) fn release(&mut self) -> bool {
         let before = self.oldest;
-        while let Some(mut message) = self.pop_delivered() {
+        let delivered = |message: &Outgoing<D>| message.delivery == Delivery::Delivered;
+        while let Some(mut message) = self.sealed.pop_if(delivered) {
             self.oldest = self.oldest.plus(1);
             self.sealed_bytes -= message.packer.len();
             (message.packer, message.delivery) = (self.empty.clone(), Delivery::Unsent);
@@ -234,12 +244,5 @@ impl<D: Driver> RetransmitQueue<D> {
             let _ = D::push(&mut self.unused, message);
         }
         self.oldest != before
-    }
-
-    fn pop_delivered(&mut self) -> Option<Outgoing<D>> {
-        self.sealed
-            .get(0)
-            .filter(|oldest| oldest.delivery == Delivery::Delivered)?;
-        self.sealed.pop()
     }
 }

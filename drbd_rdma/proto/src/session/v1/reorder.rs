@@ -8,42 +8,13 @@ use crate::{
         Errno,
         Violation, //
     },
-    stream::Stream,
-    wire::{
-        frame::{
-            Layout,
-            Piece, //
-        },
-        seq::Seq, //
-    }, //
+    session::{
+        health::Gap,
+        incoming::Incoming, //
+    },
+    wire::seq::Seq, //
 };
 use core::time::Duration;
-
-/// A message that has arrived, and what is left to read of it.
-///
-/// Its lane lacks a buffer, and the peer a credit, until it goes to
-/// [`Session::recycle`](crate::Session::recycle).
-#[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
-pub struct Incoming<D: Driver> {
-    pub(super) stream: Stream,
-    pub(super) buffer: D::Buffer,
-    pub(super) layout: Layout,
-    pub(super) len: usize,
-}
-
-impl<D: Driver> Incoming<D> {
-    /// Moves on to the next run of stream bytes.
-    pub fn next_piece(&mut self) -> Option<Piece> {
-        self.layout.next(|index| D::page(&self.buffer, index))
-    }
-
-    /// The bytes of one of its pieces.
-    pub fn bytes(&self, piece: &Piece) -> &[u8] {
-        let page = D::page(&self.buffer, piece.page);
-        page.and_then(|page| page.get(piece.range.clone()))
-            .unwrap_or_default()
-    }
-}
 
 #[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
 pub(super) struct ReorderBuffer<D: Driver> {
@@ -53,8 +24,7 @@ pub(super) struct ReorderBuffer<D: Driver> {
     next: Seq,
     /// The length of all that wait. No message is empty.
     bytes: usize,
-    /// The message that was missing at the last tick, and for how long it had been.
-    gap: Option<(Seq, Duration)>,
+    gap: Gap,
 }
 
 impl<D: Driver> ReorderBuffer<D> {
@@ -64,7 +34,7 @@ impl<D: Driver> ReorderBuffer<D> {
             slots: driver.collect(window, || Ok(None))?,
             next: first,
             bytes: 0,
-            gap: None,
+            gap: Gap::default(),
         })
     }
 
@@ -112,14 +82,9 @@ impl<D: Driver> ReorderBuffer<D> {
         self.bytes > 0 && !self.is_ready()
     }
 
-    /// Lets `span` pass, and tells for how long the same message has been missing.
-    pub(super) fn age_gap(&mut self, span: Duration) -> Duration {
-        let age = match self.gap {
-            _ if !self.has_gap() => None,
-            Some((seq, age)) if seq == self.next => Some(age.saturating_add(span)),
-            _ => Some(span),
-        };
-        self.gap = age.map(|age| (self.next, age));
-        age.unwrap_or_default()
+    /// Lets a tick pass, and tells for how long the same message has been missing.
+    pub(super) fn age_gap(&mut self) -> Duration {
+        let missing = self.has_gap().then(|| self.next.get().into());
+        self.gap.age(missing)
     }
 }

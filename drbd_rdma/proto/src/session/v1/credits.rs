@@ -112,6 +112,20 @@ impl Credits {
             payer,
         })
     }
+
+    /// Makes a credit message that gives nothing, and is only sent for its completion. It does not
+    /// get a last credit, which a real one may need.
+    pub(crate) fn probe(&mut self) -> Option<Grant> {
+        // Control credits return even while the peer's DRBD reads no data.
+        let payer = [Stream::Control, Stream::Data]
+            .into_iter()
+            .find(|&stream| self.can_send(stream))?;
+        self.spend(payer);
+        Some(Grant {
+            credits: PerStream::default(),
+            payer,
+        })
+    }
 }
 
 #[cfg(test)]

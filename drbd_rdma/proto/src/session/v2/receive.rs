@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! What comes back from the links: messages, and the loss of a lane.
+
+use super::{
+    Bytes,
+    Goodbye,
+    Presence, //
+};
+use crate::{
+    driver::{
+        Driver,
+        LaneEvent,
+        Link,
+        Received, //
+    },
+    error::{
+        PathError,
+        Violation,
+        FLUSHED, //
+    },
+    session::{
+        incoming::Incoming,
+        streams::Pass,
+        End, //
+    },
+    stream::Stream,
+    wire::trailer::Trailer, //
+};
+use core::time::Duration;
+
+/// The most buffers that a lane gains in one pass, so that the pass stays short.
+const GROWTH: usize = 32;
+
+impl<D: Driver> Bytes<D> {
+    /// Returns `None` if there is no such lane.
+    pub(super) fn poll_link(&mut self, index: usize, pass: &mut Pass) -> Option<()> {
+        let polled = self.lanes.get_mut(index)?.poll();
+        pass.more |= polled.more;
+        while let Some(received) = self.lanes.get_mut(index)?.link.next_received() {
+            if let Err(violation) = self.receive(index, received, pass) {
+                self.lanes.get_mut(index)?.close(violation.into());
+                pass.end = Some(End::Failed);
+            }
+        }
+        if polled.finished {
+            pass.end = pass.end.or(self.remove_lane(index));
+        }
+        self.grow_pool(index)
+    }
+
+    fn receive(
+        &mut self,
+        index: usize,
+        Received { buffer, len, .. }: Received<D::Buffer>,
+        pass: &mut Pass,
+    ) -> Result<(), Violation> {
+        let Some(lane) = self.lanes.get_mut(index) else {
+            return Ok(());
+        };
+        lane.link.note(LaneEvent::Received(len));
+        // Nothing that arrives on a failed lane has been acknowledged, so the peer will send it
+        // again. It is only of use if the peer has closed the session, and is trusted no further:
+        // soft-RoCE in Linux 7.0 repeats completions if a queue pair fails in mid-packet.
+        if !lane.is_active()
+            && (lane.error() != Some(PathError::Disconnected) || pass.end.is_some())
+        {
+            return Ok(());
+        }
+        let message = D::contents(&buffer).get(..len).ok_or(Violation::Frame)?;
+        let (trailer, layout) = Trailer::parse(message)?;
+        let answered = lane.book(&trailer, layout.len(), &self.plan)?;
+        if answered && lane.flow.asked_parting {
+            self.goodbye = Goodbye::Heard;
+        }
+
+        let done = match trailer.stretch {
+            None => Some(buffer),
+            // Each lane has all of the control stream that has not been acknowledged.
+            Some((Stream::Control, offset)) if offset > self.incoming.control.received() => {
+                return Err(Violation::TooFarAhead)
+            }
+            Some((stream, offset)) => {
+                let message = Incoming {
+                    stream,
+                    buffer,
+                    len: layout.len(),
+                    layout,
+                };
+                let duplicate = self.incoming[stream].insert(&self.driver, offset, message)?;
+                duplicate.map(|message| message.buffer)
+            }
+        };
+        if let Some(buffer) = done {
+            lane.recycle(buffer, &self.plan);
+        }
+        // An answer may have widened the window.
+        pass.released |= self.note(&trailer)? || answered;
+        Ok(())
+    }
+
+    /// Takes note of what a message says about the session, and tells whether that makes room.
+    fn note(&mut self, trailer: &Trailer) -> Result<bool, Violation> {
+        if trailer.parts {
+            self.peer = Presence::Parting;
+        }
+        if trailer.lost != 0 {
+            let lanes = self.lanes.all_mut();
+            let lost = lanes.filter(|lane| lane.flow.peer_name == trailer.lost);
+            lost.for_each(|lane| lane.close(PathError::Superseded));
+        }
+        let control = self
+            .outgoing
+            .control
+            .acknowledge(trailer.received.control)?;
+        let data = self.outgoing.data.acknowledge(trailer.received.data)?;
+        self.next_data = self.next_data.max(trailer.received.data);
+        Ok(control || data)
+    }
+
+    /// Gives a lane more buffers, if the peer wishes that and there is room for what they will bring.
+    fn grow_pool(&mut self, index: usize) -> Option<()> {
+        let lane = self.lanes.get(index).filter(|lane| lane.is_active())?;
+        let count = Some(lane.flow.pool.shortfall(&self.plan).min(GROWTH)).filter(|&n| n > 0)?;
+        let all = count
+            + (self.lanes.all())
+                .map(|lane| lane.flow.pool.count())
+                .sum::<usize>();
+        for stream in Stream::BOTH {
+            self.incoming[stream]
+                .reserve(&self.driver, all)
+                .then_some(())?;
+        }
+        let lane = self.lanes.get_mut(index)?;
+        (0..count).try_for_each(|_| {
+            lane.flow
+                .pool
+                .grow(&mut lane.link, &self.plan)
+                .then_some(())
+        })
+    }
+
+    /// Drops a lane whose queue pair has stopped, and tells whether that ends the session.
+    fn remove_lane(&mut self, index: usize) -> Option<End> {
+        let parting = self.peer == Presence::Parting;
+        let (lane, error) = self.lanes.remove(index, |error| match error {
+            // On iWARP, a disconnect can show in the queues first.
+            PathError::Completion(FLUSHED) if parting => PathError::Disconnected,
+            _ => error,
+        })?;
+        // It is not known which of the other lanes has what, so all that is in doubt is sent again.
+        let acknowledged = self.outgoing.data.acknowledged();
+        if lane.flow.data_end > acknowledged {
+            self.next_data = acknowledged;
+        }
+        // Our disconnect may not get through, and the peer would go on sending here.
+        if !matches!(
+            error,
+            PathError::Closed | PathError::Disconnected | PathError::Superseded
+        ) {
+            for other in self.lanes.all_mut() {
+                other.flow.lost = lane.name();
+            }
+        }
+        if !self.lanes.is_empty() {
+            return None;
+        }
+        match error {
+            _ if parting => return Some(End::ByPeer),
+            PathError::Disconnected => self.peer = Presence::Absent(Duration::ZERO),
+            _ if error.is_transient() => {}
+            // Whatever has gone wrong with a queue pair, a new one may do better.
+            PathError::Completion(_) | PathError::Call(_) => self.peer = Presence::Doubtful,
+            _ => return Some(End::Failed),
+        }
+        None
+    }
+}

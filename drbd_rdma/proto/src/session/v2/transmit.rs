@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! What is posted on which lane, and when.
+//!
+//! Data travels on one lane. Control is *mirrored* on every lane, so that DRBD's ping never waits
+//! for a silent one. Acknowledgements and credits ride on both, and get a message of their own only
+//! if they cannot wait.
+
+use super::{
+    credits::Purpose,
+    outbox::Cut,
+    Bytes,
+    Flow,
+    Goodbye, //
+};
+use crate::{
+    config::sizes::MAX_LANES,
+    driver::Driver,
+    error::Errno,
+    session::lane::{
+        Flow as _,
+        Lane, //
+    },
+    stream::{
+        PerStream,
+        Stream, //
+    },
+    wire::{
+        frame::BLOCK,
+        trailer::Trailer, //
+    }, //
+};
+
+/// Lanes whose bytes in flight differ by less count as equally busy, so that neighbouring messages
+/// share a doorbell and light traffic stays in order.
+const SAME_LOAD: u32 = 128 << 10;
+
+impl<D: Driver> Bytes<D> {
+    /// Whether the lane can take the next data.
+    fn accepts_data(&self, lane: &Lane<D, Flow>) -> bool {
+        let purpose = match self.next_data == self.outgoing.data.acknowledged() {
+            true => Purpose::OldestData,
+            false => Purpose::Data,
+        };
+        lane.is_open()
+            && lane.sends.accepts(Stream::Data)
+            && lane.flow.credits.allow(purpose)
+            && lane.flow.credits.room() > 0
+            && lane.flow.window.room() > 0
+    }
+
+    /// The least busy lane that can.
+    fn best_lane(&self) -> Option<usize> {
+        let lanes = self.lanes.active();
+        lanes
+            .filter(|(_, lane)| self.accepts_data(lane))
+            .min_by_key(|(_, lane)| lane.flow.window.in_flight().bytes / SAME_LOAD)
+            .map(|(index, _)| index)
+    }
+
+    /// The control bytes that should go on this lane next. They are always copied by the link, so
+    /// that an acknowledgement never waits for a mapping.
+    fn next_control(&self, lane: &Lane<D, Flow>) -> Option<Cut> {
+        let (outbox, credits) = (&self.outgoing.control, &lane.flow.credits);
+        let start = lane.flow.next_control.max(outbox.acknowledged());
+        let ready = outbox.len_from(start) > 0
+            && credits.allow(Purpose::Control)
+            && lane.sends.accepts(Stream::Control);
+        ready
+            .then(|| outbox.cut(start, credits.room(), 0))
+            .filter(|cut| cut.len > 0)
+    }
+
+    /// The data that should go on this lane next.
+    fn next_data(&self, index: usize, lane: &Lane<D, Flow>, held: bool) -> Option<Cut> {
+        let (backlog, flow) = (self.backlog(), &lane.flow);
+        if backlog == 0 || self.best_lane()? != index {
+            return None;
+        }
+        let room = match flow.pinched {
+            0 => flow.credits.room(),
+            _ => flow.credits.room().min(BLOCK),
+        };
+        // Where messages queue anyway, a small one waits until the last has completed, and grows
+        // meanwhile. So batches follow the load, need no timer, and cost a long link nothing.
+        let gathers = flow.trickling
+            && flow.window.is_congested()
+            && lane.sends.awaits_completion()
+            && backlog < self.plan.largest / 2;
+        let cut = (self.outgoing.data).cut(self.next_data, room, flow.most_fragments);
+        let waits = gathers || (held && cut.len == backlog);
+        (!waits).then_some(cut)
+    }
+
+    /// What every message says about the session.
+    fn trailer(&self) -> Trailer {
+        Trailer {
+            parts: self.goodbye != Goodbye::Unsaid,
+            received: PerStream::from_fn(|stream| self.incoming[stream].received()),
+            ..Trailer::default()
+        }
+    }
+
+    /// Whether someone is waiting for an acknowledgement, which may not come unless it is asked for.
+    fn is_impatient(&self) -> bool {
+        self.writer_waits.data
+            || self.writer_waits.control
+            || self.goodbye == Goodbye::Said
+            || (self.backlog() > 0 && self.best_lane().is_none())
+    }
+
+    fn stage_control(&mut self, index: usize, cut: Cut) -> Option<Result<bool, Errno>> {
+        let trailer = Trailer {
+            stretch: Some((Stream::Control, cut.start)),
+            ..self.trailer()
+        };
+        let (lane, outbox) = (self.lanes.get_mut(index)?, &mut self.outgoing.control);
+        lane.flow.note_demand(cut.len, 0, &self.plan);
+        lane.flow.next_control = cut.end();
+        outbox.note_sent(&cut);
+        Some(lane.stage(trailer, cut.len, outbox.lead(&cut), core::iter::empty()))
+    }
+
+    fn stage_data(&mut self, index: usize, cut: Cut) -> Option<Result<bool, Errno>> {
+        let trailer = Trailer {
+            stretch: Some((Stream::Data, cut.start)),
+            ..self.trailer()
+        };
+        let (lane, outbox) = (self.lanes.get_mut(index)?, &mut self.outgoing.data);
+        let (flow, rest) = (&mut lane.flow, outbox.len_from(cut.end()));
+        let ideal = match rest {
+            0 => cut,
+            _ => outbox.cut(
+                cut.start,
+                self.plan.largest - Trailer::LEN,
+                flow.most_fragments,
+            ),
+        };
+        flow.note_demand(ideal.len, rest, &self.plan);
+        // The message that leaves data waiting asks for the answer, which saves one of its own.
+        flow.wants_answer |= rest > 0
+            && !flow.window.has_question()
+            && (flow.window.room() <= cut.len || flow.credits.count() <= Purpose::Data as usize);
+
+        let staged = lane.stage(trailer, cut.len, outbox.lead(&cut), outbox.bulk(cut));
+        if staged == Ok(true) {
+            outbox.note_sent(&cut);
+            self.next_data = cut.end();
+            lane.flow.data_end = lane.flow.data_end.max(cut.end());
+            lane.flow.trickling = rest == 0 && cut.len < self.plan.largest / 2;
+            // DRBD's pages should be let go of soon, and a message that gathers needs its cue.
+            if cut.shares || lane.flow.window.is_congested() {
+                lane.sends.signal_chain();
+            }
+        }
+        Some(staged)
+    }
+
+    /// Stages the lane's next stream bytes. Returns `None` if there are none that it can take.
+    fn stage_payload(&mut self, index: usize, held: bool) -> Option<Result<bool, Errno>> {
+        let lane = self.lanes.get(index).filter(|lane| lane.is_open())?;
+        if let Some(cut) = self.next_control(lane) {
+            return self.stage_control(index, cut);
+        }
+        let cut = self.next_data(index, lane, held)?;
+        self.stage_data(index, cut)
+    }
+
+    /// Stages a message without stream bytes, if one is due.
+    fn stage_news(&mut self, index: usize) -> Option<Result<bool, Errno>> {
+        (self.lanes.get(index)).filter(|lane| lane.is_open() && lane.flow.has_news())?;
+        let trailer = self.trailer();
+        let lane = self.lanes.get_mut(index)?;
+        Some(lane.stage(trailer, 0, &[], core::iter::empty()))
+    }
+
+    /// Calls `stage` for each lane until it has nothing for that, and tells whether it had anything.
+    fn for_each_lane(
+        &mut self,
+        mut stage: impl FnMut(&mut Self, usize) -> Option<Result<bool, Errno>>,
+    ) -> bool {
+        let mut any = false;
+        for index in 0..MAX_LANES {
+            while let Some(staged) = stage(self, index) {
+                any = true;
+                self.lanes
+                    .get_mut(index)
+                    .and_then(|lane| lane.check(staged));
+            }
+        }
+        any
+    }
+
+    pub(super) fn stage_all(&mut self, held: bool) {
+        loop {
+            // What one lane takes can make another the least busy.
+            while self.for_each_lane(|this, index| this.stage_payload(index, held)) {}
+            if self.is_impatient() {
+                self.lanes.all_mut().for_each(Flow::confirm);
+            }
+            // A lane's first message has to go before it can take any stream bytes.
+            if !self.for_each_lane(Self::stage_news) {
+                break;
+            }
+        }
+    }
+}

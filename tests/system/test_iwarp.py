@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The scenarios of four other files once more, on soft-iWARP, and the peers that cannot use that."""
+
+import pytest
+from test_devices import *  # noqa: F403
+from test_flow import *  # noqa: F403
+from test_paths import *  # noqa: F403
+from test_replication import *  # noqa: F403
+
+from lab import released
+from lab.node import each
+
+pytestmark = [pytest.mark.iwarp, pytest.mark.on_request]
+
+
+@pytest.mark.stock
+@pytest.mark.reboot
+@pytest.mark.parametrize("peer", ["c", "released", "plain"])
+def test_one_line_says_why_a_peer_cannot_be_reached_over_iwarp(lab, peer):
+    cluster = lab.drbd()
+    a, b = cluster.nodes
+    try:
+        build = released.build(lab.kernel) if peer == "released" else cluster.build
+    except released.Unavailable as reason:
+        pytest.skip(str(reason))
+    b.unload()
+    b.load("c" if peer == "c" else "rust", build, "extension=off" * (peer == "plain"))
+    cluster.configure(net={"connect-int": 1})
+    each(cluster.nodes, cluster.connect)
+    a.wait_for_message("iWARP")
+    attempts = int(cluster.transport(a)[1][0]["attempts"])
+    a.wait_for("retries", lambda: int(cluster.transport(a)[1][0]["attempts"]) > attempts + 3)
+    [complaint] = a.complaints()
+    assert "siw0 is an iWARP device, which needs wire version 2 on both nodes" in complaint
+
+
+@pytest.mark.stock
+def test_a_tcp_service_on_the_same_port_is_named_and_waited_for(lab):
+    cluster = lab.drbd()
+    a = cluster.a
+    script = f"import socket, time; s = socket.create_server(('{a.ip()}', 7789)); time.sleep(600)"
+    server = a.start(f'python3 -c "{script}" & until [ -e $STOP ]; do sleep 0.1; done; kill $!')
+    a.wait_for("the server", lambda: ":7789" in a.run("ss -ltn"))
+    cluster.configure(mute=a)
+    cluster.connect(a)
+    assert a.wait_for_message("another service has the local port")
+    server.stop()
+    cluster.connect(cluster.b)
+    cluster.wait_connected()
