@@ -123,7 +123,7 @@ def find_port(interface: str, classes: Path = Path("/sys/class")) -> Port | None
         )
         for port in by_gid or _infiniband_ports(classes / "net" / interface)
     ]
-    return max(ports, key=lambda port: port.state == "ACTIVE", default=None)
+    return max(ports, key=lambda port: port.state == "ACTIVE") if ports else None
 
 
 def _holds(entry: Path, interface: str) -> bool:

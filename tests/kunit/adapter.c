@@ -254,8 +254,8 @@ WRAP(struct ib_cq *, shim_ib_create_cq, struct ib_device *device, ib_comp_handle
 	queues->profile = profile_of(device);
 	queues->on_completion = on_completion;
 	queues->context = context;
-	queues->completion = IRQ_WORK_INIT_HARD(deliver_completion);
-	queues->fatal_event = IRQ_WORK_INIT_HARD(deliver_fatal_event);
+	queues->completion = IRQ_WORK_INIT(deliver_completion);
+	queues->fatal_event = IRQ_WORK_INIT(deliver_fatal_event);
 
 	cq = __real_shim_ib_create_cq(device, raise_completion, overflowed, queues, attr);
 	if (IS_ERR(cq))

@@ -133,6 +133,20 @@ class Cluster(ABC):
         stop()
         self.settle()
 
+    def fail_over(self) -> None:
+        """Cuts and mends the first of two paths under writes, and fails if the host notices."""
+        stop = self.start_writing()
+        self.wait_progress()
+        self.links[0].cut = True
+        self.wait_paths(1)
+        self.wait_progress()
+        self.links[0].mend()
+        self.wait_paths(2)
+        stop()
+        self.settle()
+        if self.connects(self.a) != 1:
+            raise LabError("the connection has dropped")
+
     def check_clean(self) -> None:
         """Takes everything down, and fails unless the nodes are as they were before."""
         for link in self.links:

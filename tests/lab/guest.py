@@ -45,6 +45,7 @@ class Guest:
         self._jobs = 0
         self._killed = False
         self._shell, theirs = socket.socketpair()
+        self._monitor, monitor = socket.socketpair()
         boot = (
             f"loglevel=5 panic=-1 oops=panic net.ifnames=0 hostname={name} log_buf_len=4M"
             # Only the adapter profiles use the DMA API, so only they are bounced.
@@ -57,6 +58,7 @@ class Guest:
             *("-kernel", str(kernel.image), "-initrd", str(kernel.initramfs), "-append", boot),
             *("-device", "virtio-serial", "-device", "virtserialport,chardev=shell"),
             *("-chardev", f"socket,id=shell,fd={theirs.fileno()}"),
+            *("-chardev", f"socket,id=monitor,fd={monitor.fileno()}", "-mon", "monitor"),
         ]
         for tag, folder in (("root", root), ("lab", LAB), ("src", REPO)):
             options = "security_model=none,readonly=on,multidevs=remap"
@@ -66,7 +68,7 @@ class Guest:
             # With mergeable buffers, rxe frees a failed queue pair's packets in a way that warns.
             options = f"mac={mac},mrg_rxbuf=off,host_mtu={MTU},romfile="
             argv += ["-device", f"virtio-net-pci,netdev=n{index},{options}"]
-        handed_over = [theirs, *(wire for _, wire in nics)]
+        handed_over = [theirs, monitor, *(wire for _, wire in nics)]
         with console.with_suffix(".qemu").open("w") as log:
             self._qemu = subprocess.Popen(
                 argv,
@@ -83,6 +85,10 @@ class Guest:
         self._qemu.kill()
         self._qemu.wait()
         self._shell.close()
+        self._monitor.close()
+
+    def pull_cable(self, nic: int) -> None:
+        self._monitor.sendall(f"set_link n{nic} off\n".encode())
 
     @property
     def alive(self) -> bool:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Guests on soft-RoCE or soft-iWARP, with a transport module to load, and a kernel log to answer for."""
+"""Guests with software RDMA, a transport module to load, and a kernel log to answer for."""
 
 import contextlib
 import re

@@ -55,16 +55,7 @@ def test_a_device_that_runs_out_of_retries_gets_a_new_queue_pair_behind_drbds_ba
 def test_iwarp_replicates_and_fails_over(lab):
     cluster = lab.cluster()
     cluster.up(links=2)
-    stop = cluster.start_writing()
-    cluster.wait_progress()
-    cluster.links[0].cut = True
-    cluster.wait_paths(1)
-    cluster.wait_progress()
-    cluster.links[0].mend()
-    cluster.wait_paths(2)
-    stop()
-    cluster.settle()
-    assert cluster.connects(cluster.a) == 1
+    cluster.fail_over()
 
 
 @pytest.mark.harness

@@ -154,16 +154,12 @@ def test_a_small_device_joins_a_session_that_has_begun_on_a_larger_one(lab):
 
 @pytest.mark.stock
 @pytest.mark.reboot
-@pytest.mark.parametrize(
-    "command",
-    ["link set eth0 down", pytest.param("address flush eth0", marks=pytest.mark.full)],
-    ids=["port", "address"],
-)
-def test_a_port_that_goes_down_is_left_at_once(lab, command):
+@pytest.mark.parametrize("lost", ["cable", pytest.param("address", marks=pytest.mark.full)])
+def test_a_port_that_goes_down_is_left_at_once(lab, lost):
     """With these timeouts, silence alone would take half a minute to tell."""
     cluster = lab.drbd()
     cluster.up(links=2, net={"ping-timeout": 300, "timeout": 600, "ping-int": 120})
-    cluster.a.run(f"ip {command}")
+    cluster.a.pull_cable(0) if lost == "cable" else cluster.a.run("ip address flush eth0")
     cluster.wait_paths(1, timeout=10)
     assert cluster.a.wait_for_message("the device's port is down, or has lost the local address")
     cluster.write()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The scenarios of four other files once more, on soft-iWARP, and the peers that cannot use that."""
+"""The scenarios of four other files on soft-iWARP, and the peers that cannot use that."""
 
 import pytest
 from test_devices import *  # noqa: F403

@@ -77,19 +77,6 @@ def run_release(node, old):
     assert node.run(f"cat /sys/module/{NAME}/version").startswith(f"rust-{released.VERSION}")
 
 
-def fail_over(cluster):
-    stop = cluster.start_writing()
-    cluster.wait_progress()
-    cluster.links[0].cut = True
-    cluster.wait_paths(1)
-    cluster.wait_progress()
-    cluster.links[0].mend()
-    cluster.wait_paths(2)
-    stop()
-    cluster.settle()
-    assert cluster.connects(cluster.a) == 1
-
-
 @pytest.mark.stock
 @pytest.mark.parametrize("role", ["primary", "secondary"])
 @pytest.mark.parametrize("extension", ["on", pytest.param("off", marks=pytest.mark.full)])
@@ -97,7 +84,7 @@ def test_it_replicates_and_fails_over_as(old, lab, role, extension):
     cluster = lab.cluster(parameters=f"extension={extension}")
     run_release(cluster.a if role == "primary" else cluster.b, old)
     cluster.up(links=2)
-    fail_over(cluster)
+    cluster.fail_over()
 
 
 def json_keys(value, prefix=""):
@@ -138,7 +125,7 @@ def test_a_rolling_upgrade_and_downgrade_under_writes_keep_data_and_interfaces(o
     cluster.up(links=2)
     a, b = cluster.nodes
     # Some keys are only shown after an error.
-    fail_over(cluster)
+    cluster.fail_over()
     before = interfaces(a)
 
     def roll(build, version):

@@ -69,9 +69,9 @@ def test_the_standin_gets_every_byte_and_sees_no_breach_of_contract(lab, extensi
 
 
 def test_a_node_without_the_extension_talks_plainly_to_one_with_it(lab):
-    cluster = lab.drbd("rust", "rust")
     if lab.driver == "siw":
         pytest.skip("iWARP needs wire version 2")
+    cluster = lab.drbd("rust", "rust")
     cluster.b.unload()
     cluster.parameters = "extension=off"
     cluster.load(cluster.b, "rust")
@@ -108,10 +108,15 @@ def test_other_ways_to_write_an_ipv4_address_mean_the_same(lab, form):
 def test_link_local_addresses_are_told_apart_by_their_interfaces_and_need_them(lab):
     cluster = lab.drbd()
     a = cluster.a
+
+    def address(node, link):
+        # siw loses a request's interface, and so needs another address on each.
+        return f"fe80::{link * (lab.driver == 'siw')}:{node.index + 1}"
+
     for node in cluster.nodes:
         for link in (0, 1):
-            node.run(f"ip address add fe80::{node.index + 1}/64 dev eth{link} nodad")
-    cluster.up(links=2, address=lambda node, link: f"fe80::{node.index + 1}%eth{link}")
+            node.run(f"ip address add {address(node, link)}/64 dev eth{link} nodad")
+    cluster.up(links=2, address=lambda node, link: f"{address(node, link)}%eth{link}")
     cluster.write()
     assert [path["device"] for path in cluster.transport(a)[1]] == [a.device(0), a.device(1)]
     assert [line for line in a.messages() if "refused" in line] == []
@@ -133,10 +138,10 @@ def test_three_nodes_share_one_listener_each(lab, third):
 def test_a_path_lives_in_the_namespace_that_it_was_made_in_and_lets_that_be_deleted(lab):
     if not lab.kernel.rxe_has_namespaces:
         pytest.skip("rxe works in network namespaces only from Linux 7.1")
-    cluster = lab.drbd()
-    a = cluster.a
     if lab.driver == "siw":
         pytest.skip("siw only works in the first network namespace")
+    cluster = lab.drbd()
+    a = cluster.a
     a.delete_device(1)
     a.run(
         f"""ip netns add inner; ip link set eth1 netns inner

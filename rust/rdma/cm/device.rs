@@ -83,9 +83,10 @@ impl<S: Resolved> Id<S> {
 
     /// The most segments in a send, which can be more than [`Device::max_segments`].
     pub fn max_send_segments(&self) -> Result<usize> {
-        // SAFETY: The id is valid inside the gate, and in these states it has a device.
-        self.shared()
-            .enter(|id, _| Ok(unsafe { c::shim_ib_max_send_sge((*id).device) } as usize))
+        self.shared().enter(|id, _| {
+            // SAFETY: The id is valid inside the gate, and in these states it has a device.
+            Ok(unsafe { c::shim_ib_max_send_sge((*id).device) } as usize)
+        })
     }
 
     /// On RoCE, the IP type of service of the id's packets. It is the requester's in both directions.
