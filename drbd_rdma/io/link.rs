@@ -2,7 +2,6 @@
 
 //! A lane's queue pair, as the protocol takes it.
 
-use super::memory;
 use crate::{
     diagnostics::{
         messages::Notice,
@@ -40,7 +39,8 @@ use support::{
     gfp,
     time,
     Deque,
-    Fragment, //
+    Fragment,
+    Page, //
 };
 
 static_assert!(proto::SMALL <= rdma::MAX_BYTES);
@@ -48,9 +48,17 @@ static_assert!(proto::SMALL <= rdma::MAX_BYTES);
 /// The most messages that are taken from a lane in one pass, so that one cannot starve the others.
 const BATCH: usize = 32;
 
+/// Allocates at least `size` contiguous bytes, for a device.
+pub(super) fn allocate(size: usize, need: Need) -> Result<Page> {
+    match need {
+        Need::Essential => Page::with_size(size),
+        Need::Optional => Page::at_hand(size),
+    }
+}
+
 /// Gives `id` a new receive buffer of at least `size`. If that cannot be had, `id` is unharmed.
 pub(crate) fn add_buffer<S: HasQueues>(id: &Id<S>, size: usize, need: Need) -> Result {
-    id.receive_into(id.map(collect(1, || memory::page(size, need))?)?)
+    id.receive_into(id.map(collect(1, || allocate(size, need))?)?)
 }
 
 pub(crate) struct Link {

@@ -2,7 +2,10 @@
 
 //! The kernel's memory, as the protocol takes it.
 
-use super::link::Link;
+use super::link::{
+    allocate,
+    Link, //
+};
 use crate::error::to_proto;
 use core::ops::{
     Deref,
@@ -34,14 +37,6 @@ fn flags(need: Need) -> Result<Flags> {
     }
 }
 
-/// Allocates at least `size` contiguous bytes.
-pub(crate) fn page(size: usize, need: Need) -> Result<Page> {
-    match need {
-        Need::Essential => Page::with_size(size),
-        Need::Optional => Page::at_hand(size),
-    }
-}
-
 /// Memory that a session writes to.
 pub(crate) enum Bytes {
     /// These are few enough for a link to copy.
@@ -54,7 +49,7 @@ impl Bytes {
     fn new(len: usize, need: Need) -> Result<Self> {
         match len {
             ..=proto::SMALL => Ok(Self::Small(KVec::from_elem(0, len, flags(need)?)?)),
-            _ => Ok(Self::Paged(page(len, need)?, len)),
+            _ => Ok(Self::Paged(allocate(len, need)?, len)),
         }
     }
 }

@@ -37,8 +37,9 @@ def test_four_unequal_devices_connect_at_the_first_attempt_and_share_a_load(lab,
 
 
 def test_a_device_that_runs_out_of_retries_gets_a_new_queue_pair_behind_drbds_back(lab):
-    cluster = lab.cluster(adapter="sge6")
-    cluster.up()
+    cluster = lab.drbd(adapter="sge6")
+    # The retries and the next attempt take longer on a slow kernel, and a ping must not end them.
+    cluster.up(net={"ping-int": min(120, 10 * cluster.slowness)})
     stop = cluster.start_writing()
     cluster.wait_progress()
     cluster.links[0].cut = True

@@ -150,19 +150,7 @@ unsafe fn adopt_request(
 pub(crate) unsafe extern "C" fn on_completion(_: *mut c::ib_cq, context: *mut c_void) {
     // SAFETY: The reaper destroys the queue before it lets go of the `Shared`. Like every user of
     // verbs, we rely on that not to fail.
-    let shared = unsafe { &*context.cast::<Shared>() };
-    let inbox = shared.inbox.lock();
-    inbox.wake();
-    let early = inbox.accepted && inbox.progress < Progress::Established && inbox.failure.is_none();
-    let id = inbox.id.filter(|_| early);
-    drop(inbox);
-    if let Some(id) = id {
-        // Data has overtaken the last message of the handshake, which may be lost. The core would
-        // repeat its reply only after seconds, and no `COMM_EST` comes to a queue pair that can send.
-        // SAFETY: The id outlives its queues, and so this handler. That of a request keeps its
-        // lower id to the end, whose state the call checks.
-        unsafe { c::rdma_notify(id.0.as_ptr(), c::ib_event_type_IB_EVENT_COMM_EST) };
-    }
+    unsafe { &*context.cast::<Shared>() }.note_completion();
 }
 
 /// The event handler of every queue pair and completion queue. It may run in a hard interrupt.

@@ -81,6 +81,7 @@ impl Reaper {
 impl Job for Reaper {
     fn run(&mut self, _: &Waker) -> Next {
         if self.shared.status().is_ok() {
+            self.shared.notify_if_overtaken();
             return Next::Woken;
         }
         self.reap();

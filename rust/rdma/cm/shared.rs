@@ -69,6 +69,8 @@ pub(crate) struct Inbox {
     pub(crate) released: bool,
     /// It stands for a request that the owner has accepted.
     pub(crate) accepted: bool,
+    /// A message has come before the end of that handshake, and the core has yet to be told.
+    overtaken: bool,
     /// At its last event, the port was down or had lost the local address.
     pub(crate) cut: bool,
     pub(crate) private_data: PrivateData,
@@ -175,6 +177,29 @@ impl Shared {
             inbox.failure = Some(failure);
             inbox.wake();
             self.reaper.wake();
+        }
+    }
+
+    /// Wakes the owner. This can be called in any context.
+    pub(crate) fn note_completion(&self) {
+        let mut inbox = self.inbox.lock();
+        inbox.wake();
+        if inbox.accepted && inbox.progress < Progress::Established {
+            inbox.overtaken = true;
+            self.reaper.wake();
+        }
+    }
+
+    /// Ends the handshake if a message has overtaken its last step, which may be lost. The core would
+    /// repeat its reply only after seconds, and no `COMM_EST` comes to a queue pair that can send.
+    ///
+    /// The completion handler cannot do this: its driver may hold locks that come after the core's.
+    pub(crate) fn notify_if_overtaken(&self) {
+        let overtaken = core::mem::take(&mut self.inbox.lock().overtaken);
+        if overtaken {
+            let event = c::ib_event_type_IB_EVENT_COMM_EST;
+            // SAFETY: The id is valid inside the gate, and the call checks its state.
+            let _ = self.enter(|id, _| Ok(unsafe { c::rdma_notify(id, event) }));
         }
     }
 
