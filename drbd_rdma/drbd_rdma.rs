@@ -16,6 +16,7 @@
 //! | [`path`] | what a path keeps from one session to the next |
 //! | [`mailbox`] | news for the job of a path |
 //! | [`diagnostics`] | texts, the log, tracepoints, counters and debugfs |
+//! | [`budget`] | the limit on memory |
 //! | [`error`] | the kernel's errors in the protocol's terms |
 //!
 //! # Locks
@@ -24,16 +25,18 @@
 //!
 //! 1. a transport's configuration, then a path's owner, then the mutex of its `drbd::Path`;
 //! 2. the list of listeners, then a listener's subscribers;
-//! 3. a session's reader, then the session;
-//! 4. the gate of an RDMA id;
-//! 5. spinlocks. A mailbox's comes before an id's inbox, because mail can drop an id.
+//! 3. a session's reader, or the gate of an RDMA id;
+//! 4. the session. This and all that follow are spinlocks, because the poller is a bottom half;
+//! 5. an id's channel, a path's record, or its mailbox;
+//! 6. an id's inbox.
 //!
-//! The control stream is delivered with none of them held, under the mutex of `drbd::Control` and
-//! in an RCU read-side section. DRBD calls back from there, so only spinlocks may follow.
+//! The control stream is delivered with none of them held, under the spinlock of `drbd::Control` and
+//! in an RCU read-side section. DRBD calls back from there, for the transport's current session.
 
 #![deny(unsafe_code)]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used)]
 
+mod budget;
 mod diagnostics;
 mod error;
 mod io;
@@ -74,6 +77,10 @@ module! {
             default: -1,
             description: "IP type of service, 0 to 255 (default: -1, the port's own)",
         },
+        memory_limit: u32 {
+            default: 0,
+            description: "MiB for all connections together (default: 0, a third of the memory)",
+        },
     },
 }
 
@@ -111,6 +118,7 @@ impl kernel::Module for Module {
                 log::say(Notice::VendorStack)
             }
         })?;
+        budget::set_limit(compat::parameter(&module_parameters::memory_limit));
         let services = runtime.services(parameters()?)?;
         let directory = debugfs::Dir::new(c"drbd_transport_rdma");
         let state = directory.read_callback_file(c"state", services.clone(), &show_module);

@@ -18,6 +18,7 @@ use support::compat::{
     EADDRNOTAVAIL, //
 };
 
+static_assert!(proto::OVER_THE_LIMIT.0 == -(kernel::bindings::EDQUOT as i32));
 static_assert!(proto::RETRIES_EXCEEDED == Status::RETRIES_EXCEEDED.as_raw());
 
 pub(crate) fn to_proto(error: impl Into<Error>) -> Errno {
@@ -54,7 +55,7 @@ pub(crate) fn of_failure(failure: Failure) -> PathError {
 
 /// A call that has nothing to do with the peer has failed.
 pub(crate) fn of_call(error: Error) -> PathError {
-    PathError::Call(to_proto(error))
+    PathError::of_call(to_proto(error))
 }
 
 /// Why the local address could not be bound.

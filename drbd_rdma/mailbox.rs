@@ -3,12 +3,9 @@
 //! How others reach the job that connects a path.
 
 use kernel::{
-    new_spinlock,
     prelude::*,
-    sync::{
-        Arc,
-        SpinLock, //
-    }, //
+    static_lock_class,
+    sync::Arc, //
 };
 use proto::PathError;
 use rdma::{
@@ -17,7 +14,8 @@ use rdma::{
 };
 use support::{
     executor::Waker,
-    gfp, //
+    gfp,
+    SpinLockBh, //
 };
 
 #[derive(Default)]
@@ -32,14 +30,14 @@ struct Mail {
 pub(crate) struct Mailbox {
     waker: Waker,
     #[pin]
-    mail: SpinLock<Mail>,
+    mail: SpinLockBh<Mail>,
 }
 
 impl Mailbox {
     pub(crate) fn new(waker: Waker) -> Result<Arc<Self>> {
         let mailbox = pin_init!(Self {
             waker,
-            mail <- new_spinlock!(Mail::default(), "drbd_rdma::mail"),
+            mail <- SpinLockBh::new(Mail::default(), c"drbd_rdma::mail", static_lock_class!()),
         });
         Arc::pin_init(mailbox, gfp()?)
     }

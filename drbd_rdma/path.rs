@@ -25,12 +25,11 @@ use crate::{
 use core::time::Duration;
 use kernel::{
     new_mutex,
-    new_spinlock,
     prelude::*,
+    static_lock_class,
     sync::{
         Arc,
-        Mutex,
-        SpinLock, //
+        Mutex, //
     }, //
 };
 use proto::{
@@ -40,7 +39,8 @@ use proto::{
 use rdma::Device;
 use support::{
     gfp,
-    time, //
+    time,
+    SpinLockBh, //
 };
 
 /// What the path's connectors have found out.
@@ -68,7 +68,7 @@ pub(crate) struct Path {
     #[pin]
     owner: Mutex<Option<Arc<Mailbox>>>,
     #[pin]
-    record: SpinLock<Record>,
+    record: SpinLockBh<Record>,
 }
 
 impl Path {
@@ -79,7 +79,7 @@ impl Path {
             counters: Counters::default(),
             rate_limit: RateLimit::new(),
             owner <- new_mutex!(None, "drbd_rdma::owner"),
-            record <- new_spinlock!(Record::default(), "drbd_rdma::record"),
+            record <- SpinLockBh::new(Record::default(), c"drbd_rdma::record", static_lock_class!()),
         });
         Arc::pin_init(path, gfp()?)
     }

@@ -42,13 +42,12 @@ use drbd::{
 };
 use kernel::{
     new_mutex,
-    new_spinlock,
     page::PAGE_SIZE,
     prelude::*,
+    static_lock_class,
     sync::{
         Arc,
-        Mutex,
-        SpinLock, //
+        Mutex, //
     }, //
 };
 use proto::{
@@ -63,6 +62,7 @@ use proto::{
 };
 use support::{
     compat::{
+        SpinLockIrq,
         EDESTADDRREQ,
         ENOTCONN,
         EOPNOTSUPP, //
@@ -79,7 +79,7 @@ pub(crate) struct Rdma {
     services: Services,
     configuration: Pin<KBox<Mutex<Configuration>>>,
     /// It is behind a spinlock because DRBD also asks about it where it cannot sleep.
-    session: Pin<KBox<SpinLock<Option<Arc<SharedSession>>>>>,
+    session: Pin<KBox<SpinLockIrq<Option<Arc<SharedSession>>>>>,
 }
 
 fn ours(stream: drbd::Stream) -> Stream {
@@ -135,7 +135,7 @@ impl Rdma {
         self.session.lock().clone().ok_or(ENOTCONN)
     }
 
-    /// Looks at the session without sleeping. A clone could be the last, and dropping that may sleep.
+    /// Looks at the session in any context. A clone could be the last, whose drop needs interrupts on.
     fn peek<T>(&self, f: impl FnOnce(&SharedSession) -> T) -> Option<T> {
         self.session.lock().as_deref().map(f)
     }
@@ -165,7 +165,10 @@ impl drbd::Transport for Rdma {
                 new_mutex!(configuration, "drbd_rdma::configuration"),
                 gfp()?,
             )?,
-            session: KBox::pin_init(new_spinlock!(None, "drbd_rdma::current"), gfp()?)?,
+            session: KBox::pin_init(
+                SpinLockIrq::new(None, c"drbd_rdma::current", static_lock_class!()),
+                gfp()?,
+            )?,
         })
     }
 

@@ -59,6 +59,20 @@ bool shim_rdma_port_is_down(const struct rdma_cm_id *id)
 	return !ib_get_cached_port_state(id->device, id->port_num, &state) && state < IB_PORT_ACTIVE;
 }
 
+int shim_ibdev_to_node(struct ib_device *device)
+{
+	return ibdev_to_node(device);
+}
+
+/* Drivers spread their vectors with cpumask_local_spread(), so the first are on the device's node. */
+unsigned int shim_ib_local_vectors(struct ib_device *device)
+{
+	int node = ibdev_to_node(device);
+	int cpus = node == NUMA_NO_NODE ? 0 : nr_cpus_node(node);
+
+	return min_not_zero(device->num_comp_vectors, cpus);
+}
+
 int shim_ib_max_send_sge(const struct ib_device *device)
 {
 	return device->attrs.max_send_sge;

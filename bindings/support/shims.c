@@ -3,6 +3,7 @@
 /* The general kernel macros and inline functions that the kernel crate does not forward. */
 
 #include <linux/bio.h>
+#include <linux/bottom_half.h>
 #include <linux/completion.h>
 #include <linux/jiffies.h>
 #include <linux/mm.h>
@@ -27,6 +28,16 @@ void shim_timer_setup(struct timer_list *timer, void (*func)(struct timer_list *
 	timer_setup(timer, func, 0);
 }
 
+void shim_local_bh_disable(void)
+{
+	local_bh_disable();
+}
+
+void shim_local_bh_enable(void)
+{
+	local_bh_enable();
+}
+
 u64 shim_get_jiffies_64(void)
 {
 	return get_jiffies_64();
@@ -36,11 +47,18 @@ const gfp_t SHIM_GFP_NOIO = GFP_NOIO;
 const gfp_t SHIM_GFP_AT_HAND = GFP_NOWAIT | __GFP_NOMEMALLOC;
 
 /* Whoever asks for several pages copes with a failure, which is likely beyond order 3. */
-struct page *shim_alloc_compound(gfp_t flags, unsigned int order)
+struct page *shim_alloc_compound(int node, gfp_t flags, unsigned int order)
 {
+	if (node < 0 || node >= MAX_NUMNODES || !node_online(node))
+		node = NUMA_NO_NODE;
 	if (order)
 		flags |= __GFP_COMP | __GFP_NOWARN | __GFP_RETRY_MAYFAIL;
-	return order <= MAX_PAGE_ORDER ? alloc_pages(flags, order) : NULL;
+	return order <= MAX_PAGE_ORDER ? alloc_pages_node(node, flags, order) : NULL;
+}
+
+unsigned long shim_totalram_pages(void)
+{
+	return totalram_pages();
 }
 
 unsigned int shim_memalloc_noio_save(void)

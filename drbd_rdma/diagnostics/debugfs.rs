@@ -8,6 +8,7 @@ use super::{
     counters::Counters,
     messages::Explanation, //
 };
+use crate::budget;
 use core::{
     fmt::{
         self,
@@ -36,6 +37,8 @@ pub(crate) fn module(out: &mut dyn Write, extension: bool, listeners: usize) -> 
     writeln!(out, "ids: {}", live.ids)?;
     writeln!(out, "queue_pairs: {}", live.queue_pairs)?;
     writeln!(out, "buffers: {}", live.buffers)?;
+    writeln!(out, "memory_bytes: {}", budget::used())?;
+    writeln!(out, "memory_limit_bytes: {}", budget::limit())?;
     #[cfg(testing)]
     writeln!(out, "mappings: {}", live.mappings)?;
     Ok(())
@@ -161,6 +164,11 @@ fn figures(out: &mut dyn Write, figures: &LaneFigures) -> fmt::Result {
     }
     if let Some(span) = figures.round_trip {
         writeln!(out, "round_trip_us: {}", span.as_micros() as u64)?;
+        writeln!(
+            out,
+            "lagging: {}",
+            if figures.lagging { "yes" } else { "no" }
+        )?;
     }
     Ok(())
 }

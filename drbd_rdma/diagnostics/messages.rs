@@ -2,13 +2,17 @@
 
 //! Every text that the module logs, and how loudly. `docs/troubleshooting.md` has the remedies.
 
-use crate::error::to_kernel;
+use crate::{
+    budget,
+    error::to_kernel, //
+};
 use core::{
     fmt,
     net::{
         IpAddr,
         SocketAddr, //
-    }, //
+    },
+    time::Duration, //
 };
 use kernel::page::PAGE_SIZE;
 use proto::{
@@ -72,6 +76,9 @@ pub(crate) enum Notice<'a> {
         wanted: u8,
     },
     Error(PathError),
+    /// An answer has taken this long.
+    Lagging(Duration),
+    Recovered,
     InDoubt,
 }
 
@@ -86,8 +93,12 @@ impl Notice<'_> {
             Self::NewBufferSizes
             | Self::NewPacketTimeout
             | Self::BufferLimit { .. }
-            | Self::Up { .. } => Level::Info,
-            Self::Stranger { .. } | Self::TypeOfService { .. } | Self::InDoubt => Level::Warning,
+            | Self::Up { .. }
+            | Self::Recovered => Level::Info,
+            Self::Stranger { .. }
+            | Self::TypeOfService { .. }
+            | Self::Lagging(_)
+            | Self::InDoubt => Level::Warning,
             Self::VendorStack
             | Self::BadTypeOfService
             | Self::NameTaken
@@ -142,6 +153,11 @@ impl fmt::Display for Notice<'_> {
                 return write!(f, "packets carry tos {used} and not {wanted}, because the peer has dialled; set the same on both nodes")
             }
             Self::Error(error) => return Explanation(error).fmt(f),
+            Self::Lagging(span) => {
+                let millis = span.as_millis() as u64;
+                return write!(f, "answers take up to {millis} ms, far longer than on another path, which now carries the data; check for loss or delay")
+            }
+            Self::Recovered => "keeps up again, and has its share of the data back",
             Self::InDoubt => {
                 "dropping the connection: sends were lost with this path, and the peer's C transport cannot take them twice"
             }
@@ -189,6 +205,10 @@ impl fmt::Display for Explanation {
             }
             PathError::TooManyPaths => {
                 return write!(f, "{MAX_LANES} other paths are up, which is the most; this one stands by")
+            }
+            PathError::MemoryLimit => {
+                let limit = budget::limit() >> 20;
+                return write!(f, "waiting for memory: other connections use up the module's memory_limit of {limit} MiB")
             }
             PathError::DeviceRemoved => "the RDMA device was removed; waiting for it to return",
             PathError::PortDown => "the device's port is down, or has lost the local address; using another path",

@@ -3,6 +3,7 @@
 //! A lane's queue pair, as the protocol takes it.
 
 use crate::{
+    budget::Charge,
     diagnostics::{
         messages::Notice,
         trace::Trace, //
@@ -15,6 +16,7 @@ use crate::{
     path::Path, //
 };
 use kernel::{
+    page::PAGE_SIZE,
     prelude::*,
     sync::Arc, //
 };
@@ -48,22 +50,30 @@ static_assert!(proto::SMALL <= rdma::MAX_BYTES);
 /// The most messages that are taken from a lane in one pass, so that one cannot starve the others.
 const BATCH: usize = 32;
 
-/// Allocates at least `size` contiguous bytes, for a device.
-pub(super) fn allocate(size: usize, need: Need) -> Result<Page> {
-    match need {
-        Need::Essential => Page::with_size(size),
-        Need::Optional => Page::at_hand(size),
-    }
+/// About what a driver and the RDMA layer keep for each place in a send queue, and in a receive queue.
+const SEND_BYTES: usize = 2 * rdma::MAX_BYTES;
+const RECEIVE_BYTES: usize = 384;
+
+/// Reserves the memory of these queues, and of the buffer that a link starts out with.
+pub(crate) fn charge_for(queues: Queues) -> Result<Charge> {
+    let bytes = queues.sends * SEND_BYTES + queues.receives * RECEIVE_BYTES + PAGE_SIZE;
+    Charge::new(bytes, Need::Essential)
 }
 
 /// Gives `id` a new receive buffer of at least `size`. If that cannot be had, `id` is unharmed.
 pub(crate) fn add_buffer<S: HasQueues>(id: &Id<S>, size: usize, need: Need) -> Result {
-    id.receive_into(id.map(collect(1, || allocate(size, need))?)?)
+    id.receive_into(match need {
+        Need::Essential => id.map(collect(1, || Page::with_size(size, id.node()))?),
+        Need::Optional | Need::Smaller => id.try_map(Page::at_hand(size, id.node())?),
+    }?)
 }
 
 pub(crate) struct Link {
-    pub(crate) connection: Connection,
+    /// Asking about its device sleeps, so that is done with a clone, outside the session's lock.
+    pub(crate) connection: Arc<Connection>,
     queues: Queues,
+    /// For the queues and the receive buffers.
+    charge: Charge,
     /// Those of the send that is being staged.
     fragments: KVec<Fragment>,
     received: Deque<Received>,
@@ -76,12 +86,14 @@ impl Link {
     pub(crate) fn new(
         connection: Connection,
         queues: Queues,
+        charge: Charge,
         path: Arc<Path>,
         mailbox: Arc<Mailbox>,
     ) -> Result<Self> {
         Ok(Self {
-            connection,
+            connection: Arc::new(connection, gfp()?)?,
             queues,
+            charge,
             fragments: KVec::with_capacity(queues.segments, gfp()?)?,
             received: Deque::new(BATCH)?,
             path,
@@ -172,10 +184,15 @@ impl proto::Link for Link {
     }
 
     fn add_buffer(&mut self, size: usize, need: Need) -> Result<(), Errno> {
-        add_buffer(&self.connection, size, need).map_err(to_proto)
+        let size = size.max(PAGE_SIZE).next_power_of_two();
+        self.charge.add(size, need).map_err(to_proto)?;
+        add_buffer(&self.connection, size, need)
+            .inspect_err(|_| self.charge.release(size))
+            .map_err(to_proto)
     }
 
     fn discard(&mut self, buffer: Buffer) {
+        self.charge.release(buffer.page(0).map_or(0, <[u8]>::len));
         self.connection.unmap(buffer);
     }
 
@@ -197,6 +214,8 @@ impl proto::Link for Link {
                 self.path.trace(Trace::Starved);
             }
             LaneEvent::Stuck(span) => self.path.trace(Trace::Stuck(span)),
+            LaneEvent::Lagging(span) => self.path.say(Notice::Lagging(span)),
+            LaneEvent::Recovered => self.path.say(Notice::Recovered),
             LaneEvent::Diagnosis(error) => self.path.report(error),
             LaneEvent::Lost(error) => self.mailbox.put_loss(error),
             LaneEvent::InDoubt => self.path.say(Notice::InDoubt),

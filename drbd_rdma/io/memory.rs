@@ -2,11 +2,11 @@
 
 //! The kernel's memory, as the protocol takes it.
 
-use super::link::{
-    allocate,
-    Link, //
+use super::link::Link;
+use crate::{
+    budget::Charge,
+    error::to_proto, //
 };
-use crate::error::to_proto;
 use core::ops::{
     Deref,
     DerefMut,
@@ -14,6 +14,7 @@ use core::ops::{
 };
 use kernel::{
     alloc::Flags,
+    page::PAGE_SIZE,
     prelude::*, //
 };
 use proto::{
@@ -27,13 +28,14 @@ use support::{
     gfp,
     gfp_at_hand,
     Fragment,
+    Node,
     Page, //
 };
 
 fn flags(need: Need) -> Result<Flags> {
     match need {
         Need::Essential => gfp(),
-        Need::Optional => gfp_at_hand(),
+        Need::Optional | Need::Smaller => gfp_at_hand(),
     }
 }
 
@@ -42,15 +44,26 @@ pub(crate) enum Bytes {
     /// These are few enough for a link to copy.
     Small(KVec<u8>),
     /// This many at the start of a page, which a device can be given.
-    Paged(Page, usize),
+    Paged {
+        page: Page,
+        len: usize,
+        _charge: Charge,
+    },
 }
 
 impl Bytes {
     fn new(len: usize, need: Need) -> Result<Self> {
-        match len {
-            ..=proto::SMALL => Ok(Self::Small(KVec::from_elem(0, len, flags(need)?)?)),
-            _ => Ok(Self::Paged(allocate(len, need)?, len)),
+        if len <= proto::SMALL {
+            return Ok(Self::Small(KVec::from_elem(0, len, flags(need)?)?));
         }
+        Ok(Self::Paged {
+            _charge: Charge::new(len.max(PAGE_SIZE), need)?,
+            page: match need {
+                Need::Essential => Page::with_size(len, Node::ANY),
+                Need::Optional | Need::Smaller => Page::at_hand(len, Node::ANY),
+            }?,
+            len,
+        })
     }
 }
 
@@ -60,7 +73,7 @@ impl Deref for Bytes {
     fn deref(&self) -> &[u8] {
         match self {
             Self::Small(bytes) => bytes,
-            Self::Paged(page, len) => page.bytes().get(..*len).unwrap_or_default(),
+            Self::Paged { page, len, .. } => page.bytes().get(..*len).unwrap_or_default(),
         }
     }
 }
@@ -69,7 +82,35 @@ impl DerefMut for Bytes {
     fn deref_mut(&mut self) -> &mut [u8] {
         match self {
             Self::Small(bytes) => bytes,
-            Self::Paged(page, len) => page.bytes_mut().get_mut(..*len).unwrap_or_default(),
+            Self::Paged { page, len, .. } => page.bytes_mut().get_mut(..*len).unwrap_or_default(),
+        }
+    }
+}
+
+/// A session's vector.
+pub(crate) enum Vector<T> {
+    /// It may be too large to be contiguous.
+    Essential(KVVec<T>),
+    /// It has been made under the session's lock, where `vmalloc` is forbidden.
+    AtHand(KVec<T>),
+}
+
+impl<T> Deref for Vector<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        match self {
+            Self::Essential(items) => items,
+            Self::AtHand(items) => items,
+        }
+    }
+}
+
+impl<T> DerefMut for Vector<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        match self {
+            Self::Essential(items) => items,
+            Self::AtHand(items) => items,
         }
     }
 }
@@ -80,7 +121,7 @@ pub(crate) struct Kernel;
 
 impl Driver for Kernel {
     type Box<T: Modelled> = KBox<T>;
-    type Vec<T: Modelled> = KVVec<T>;
+    type Vec<T: Modelled> = Vector<T>;
     type Bytes = Bytes;
     type Fragment = Fragment;
     type Buffer = Buffer;
@@ -90,16 +131,30 @@ impl Driver for Kernel {
         KBox::new(value, gfp().map_err(to_proto)?).map_err(to_proto)
     }
 
-    fn vec<T: Modelled>(&self, capacity: usize, need: Need) -> Result<KVVec<T>, Errno> {
-        KVVec::with_capacity(capacity, flags(need).map_err(to_proto)?).map_err(to_proto)
+    fn vec<T: Modelled>(&self, capacity: usize, need: Need) -> Result<Vector<T>, Errno> {
+        let flags = flags(need).map_err(to_proto)?;
+        match need {
+            Need::Essential => KVVec::with_capacity(capacity, flags).map(Vector::Essential),
+            Need::Optional | Need::Smaller => {
+                KVec::with_capacity(capacity, flags).map(Vector::AtHand)
+            }
+        }
+        .map_err(to_proto)
     }
 
-    fn push<T: Modelled>(vec: &mut KVVec<T>, item: T) -> Result<(), Errno> {
-        vec.push_within_capacity(item).map_err(to_proto)
+    fn push<T: Modelled>(vec: &mut Vector<T>, item: T) -> Result<(), Errno> {
+        match vec {
+            Vector::Essential(items) => items.push_within_capacity(item),
+            Vector::AtHand(items) => items.push_within_capacity(item),
+        }
+        .map_err(to_proto)
     }
 
-    fn pop<T: Modelled>(vec: &mut KVVec<T>) -> Option<T> {
-        vec.pop()
+    fn pop<T: Modelled>(vec: &mut Vector<T>) -> Option<T> {
+        match vec {
+            Vector::Essential(items) => items.pop(),
+            Vector::AtHand(items) => items.pop(),
+        }
     }
 
     fn bytes(&self, len: usize, need: Need) -> Result<Bytes, Errno> {
@@ -109,7 +164,7 @@ impl Driver for Kernel {
     fn share(bytes: &Bytes, range: Range<usize>) -> Result<Fragment, Errno> {
         match bytes {
             Bytes::Small(_) => Err(EINVAL),
-            Bytes::Paged(page, _) => page.share(range),
+            Bytes::Paged { page, .. } => page.share(range),
         }
         .map_err(to_proto)
     }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 //! The job of a session: it collects completions, delivers the control stream, and keeps time.
+//!
+//! It runs as a bottom half, so nothing here sleeps.
 
 use super::session::SharedSession;
 use drbd::{

@@ -24,16 +24,17 @@ use kernel::{
     new_mutex,
     page::PAGE_SIZE,
     prelude::*,
+    static_lock_class,
     sync::{
         atomic::{
             Atomic,
             Relaxed, //
         },
+        lock::Guard,
         Arc,
         CondVar,
         CondVarTimeoutResult,
-        Mutex,
-        MutexGuard, //
+        Mutex, //
     },
     time::Jiffies, //
 };
@@ -51,10 +52,15 @@ use support::{
     executor::Waker,
     gfp,
     time,
+    SpinLockBh,
+    SpinLockBhBackend,
     TimedCompletion, //
 };
 
 pub(crate) type Session = proto::Session<Kernel>;
+
+/// The session, while it is locked.
+pub(crate) type Locked<'a> = Guard<'a, Session, SpinLockBhBackend>;
 
 /// Copies of what DRBD asks about where it cannot sleep. They are updated with each unlock.
 struct Gauges {
@@ -83,7 +89,7 @@ pub(crate) struct SharedSession {
     #[pin]
     pub(super) reader: Mutex<Reader<Kernel>>,
     #[pin]
-    session: Mutex<Session>,
+    session: SpinLockBh<Session>,
     /// The first lane has joined, there is data to read, or nothing more can arrive.
     #[pin]
     pub(super) readable: CondVar,
@@ -114,7 +120,7 @@ impl SharedSession {
             receive_timeout: AtomicDuration::new(None),
             send_timeout: AtomicDuration::new(Some(settings.timeout)),
             reader <- new_mutex!(reader, "drbd_rdma::reader"),
-            session <- new_mutex!(session, "drbd_rdma::session"),
+            session <- SpinLockBh::new(session, c"drbd_rdma::session", static_lock_class!()),
             readable <- new_condvar!(),
             writable <- new_condvar!(),
             finished <- TimedCompletion::new(),
@@ -122,8 +128,9 @@ impl SharedSession {
         Arc::pin_init(this, gfp()?)
     }
 
-    /// Runs `f` with the session locked, and then wakes whoever that has given something to do.
-    pub(crate) fn with<T>(&self, f: impl FnOnce(&mut MutexGuard<'_, Session>) -> T) -> T {
+    /// Runs `f`, which must not sleep, with the session locked. Then wakes whoever that has given
+    /// something to do.
+    pub(crate) fn with<T>(&self, f: impl FnOnce(&mut Locked<'_>) -> T) -> T {
         let mut session = self.session.lock();
         let result = f(&mut session);
         let wakeups = self.publish(&mut session);
@@ -137,7 +144,7 @@ impl SharedSession {
     pub(super) fn wait(
         &self,
         condition: &CondVar,
-        session: &mut MutexGuard<'_, Session>,
+        session: &mut Locked<'_>,
         limit: Jiffies,
     ) -> CondVarTimeoutResult {
         self.wake(self.publish(session));
@@ -152,7 +159,12 @@ impl SharedSession {
             .unacknowledged
             .store(occupancy.unacknowledged, Relaxed);
         gauges.capacity.store(occupancy.capacity, Relaxed);
-        session.take_wakeups()
+        let wakeups = session.take_wakeups();
+        // Woken under the lock, it runs as that is released, and needs no thread to start it.
+        if wakeups.poller {
+            self.poller.wake();
+        }
+        wakeups
     }
 
     fn wake(&self, wakeups: Wakeups) {
@@ -162,27 +174,27 @@ impl SharedSession {
         if wakeups.writers {
             self.writable.notify_all();
         }
-        if wakeups.poller {
-            self.poller.wake();
-        }
     }
 
     /// Waits for the first lane. A signal, the session's end and `should_abort` give `EAGAIN`.
     pub(crate) fn wait_until_joined(&self, should_abort: impl Fn() -> bool) -> Result<Terms> {
         // Nothing wakes us when `should_abort` changes its mind.
         let second = time::to_jiffies(Duration::from_secs(1));
-        self.with(|session| {
-            while !session.is_over() {
-                if let Some(terms) = session.terms() {
-                    return Ok(terms);
-                }
-                let waited = self.wait(&self.readable, session, second);
-                if should_abort() || matches!(waited, CondVarTimeoutResult::Signal { .. }) {
-                    break;
-                }
+        loop {
+            let joined = self.with(|session| match session.terms() {
+                _ if session.is_over() => Err(EAGAIN),
+                Some(terms) => Ok(Some(terms)),
+                None => match self.wait(&self.readable, session, second) {
+                    CondVarTimeoutResult::Signal { .. } => Err(EAGAIN),
+                    _ => Ok(None),
+                },
+            })?;
+            match joined {
+                Some(terms) => return Ok(terms),
+                None if should_abort() => return Err(EAGAIN),
+                None => {}
             }
-            Err(EAGAIN)
-        })
+        }
     }
 
     /// Sends what has been accepted, if the peer is there to take it, and disconnects.
@@ -203,14 +215,15 @@ impl SharedSession {
 
     /// The path's lane, if it has one.
     pub(crate) fn lane_of(&self, path: &Arc<Path>) -> Option<LaneSnapshot> {
-        let session = self.session.lock();
-        let lane = session
-            .lanes()
-            .find(|lane| Arc::ptr_eq(&lane.link.path, path))?;
+        let (figures, connection) = self.with(|session| {
+            let mut lanes = session.lanes();
+            let lane = lanes.find(|lane| Arc::ptr_eq(&lane.link.path, path))?;
+            Some((lane.figures, lane.link.connection.clone()))
+        })?;
         Some(LaneSnapshot {
-            figures: lane.figures,
-            device: lane.link.connection.device().ok(),
-            type_of_service: lane.link.connection.type_of_service(),
+            figures,
+            device: connection.device().ok(),
+            type_of_service: connection.type_of_service(),
         })
     }
 

@@ -2,10 +2,7 @@
 
 //! DRBD's sends, and their waits for room.
 
-use super::session::{
-    Session,
-    SharedSession, //
-};
+use super::session::SharedSession;
 use crate::error::to_kernel;
 use drbd::{
     Payload,
@@ -15,13 +12,13 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::Relaxed,
-        CondVarTimeoutResult,
-        MutexGuard, //
+        CondVarTimeoutResult, //
     }, //
 };
 use proto::{
     Stream,
-    WriteError, //
+    WriteError,
+    Written, //
 };
 use support::{
     compat::{
@@ -43,54 +40,59 @@ pub(crate) fn send(
     if !shared.handshake_begun.load(Relaxed) {
         return Err(ENOTCONN);
     }
-    shared.with(|session| {
-        let mut result = write(session, stream, payload, sender);
-        if result.is_ok() && payload.remaining() > 0 {
-            sender.set_congested(true);
-            result = write_slowly(shared, session, stream, payload, sender);
-            sender.set_congested(false);
-        }
-        result.inspect_err(|_| session.abort())
-    })
+    let mut congested = false;
+    let result = write_all(shared, stream, payload, sender, &mut congested);
+    if congested {
+        sender.set_congested(false);
+    }
+    result.inspect_err(|_| shared.with(|session| session.abort()))
 }
 
-fn write(
-    session: &mut Session,
-    stream: Stream,
-    payload: &mut Payload<'_>,
-    sender: &Sending<'_>,
-) -> Result {
-    (session.write(stream, payload, sender.more())).map_err(|error| match error {
+fn error_of(error: WriteError) -> Error {
+    match error {
         WriteError::NotConnected => ECONNRESET,
         WriteError::Driver(errno) => to_kernel(errno),
-    })
+    }
 }
 
-/// Waits for room again and again, for as long as some comes or DRBD wants to go on.
-fn write_slowly(
+/// Writes in turns, between which others get the lock. It waits for room again and again, for as
+/// long as some comes or DRBD wants to go on.
+fn write_all(
     shared: &SharedSession,
-    session: &mut MutexGuard<'_, Session>,
     stream: Stream,
     payload: &mut Payload<'_>,
     sender: &Sending<'_>,
+    congested: &mut bool,
 ) -> Result {
-    if !sender.may_wait() {
-        return Err(EAGAIN);
-    }
-    let timeout = || time::to_jiffies(shared.send_timeout.get().unwrap_or_default());
-    let mut left = timeout();
-    while payload.remaining() > 0 {
-        left = match shared.wait(&shared.writable, session, left) {
-            CondVarTimeoutResult::Woken { jiffies } => jiffies,
-            CondVarTimeoutResult::Timeout if sender.timed_out() => return Err(EAGAIN),
-            CondVarTimeoutResult::Timeout => timeout(),
-            CondVarTimeoutResult::Signal { .. } => return Err(EINTR),
+    // What is left of the timeout, once a wait has used some.
+    let mut left = None;
+    loop {
+        let waited = shared.with(|session| {
+            let before = payload.remaining();
+            let written = session
+                .write(stream, payload, sender.more())
+                .map_err(error_of)?;
+            left = left.filter(|_| payload.remaining() == before);
+            match written {
+                Written::All | Written::Turn => return Ok(None),
+                Written::Blocked if !sender.may_wait() => return Err(EAGAIN),
+                Written::Blocked => {}
+            }
+            *congested = true;
+            sender.set_congested(true);
+            let timeout = || time::to_jiffies(shared.send_timeout.get().unwrap_or_default());
+            Ok(Some(shared.wait(
+                &shared.writable,
+                session,
+                left.unwrap_or_else(timeout),
+            )))
+        })?;
+        left = match waited {
+            None if payload.remaining() == 0 => return Ok(()),
+            Some(CondVarTimeoutResult::Woken { jiffies }) => Some(jiffies),
+            Some(CondVarTimeoutResult::Timeout) if sender.timed_out() => return Err(EAGAIN),
+            Some(CondVarTimeoutResult::Timeout) | None => None,
+            Some(CondVarTimeoutResult::Signal { .. }) => return Err(EINTR),
         };
-        let before = payload.remaining();
-        write(session, stream, payload, sender)?;
-        if payload.remaining() < before {
-            left = timeout();
-        }
     }
-    Ok(())
 }

@@ -7,6 +7,7 @@ use super::{
     services::Services, //
 };
 use crate::{
+    budget::Charge,
     diagnostics::{
         log::Tag,
         messages::Notice,
@@ -20,6 +21,7 @@ use crate::{
     io::{
         link::{
             add_buffer,
+            charge_for,
             Link, //
         },
         memory::Kernel,
@@ -103,6 +105,11 @@ pub(super) struct Manager {
 #[derive(Default)]
 pub(super) struct Attempt {
     on: Option<(Device, Queues)>,
+    /// The format of the last that has got as far as a link.
+    wire: Option<Wire>,
+    /// The charge for the queues, and a deposit for the buffers to come, until the attempt fails or
+    /// has a link. So it is before the handshake that an attempt finds the limit on memory reached.
+    memory: Option<(Charge, Charge)>,
     /// What its packets carry, once it is connected.
     type_of_service: Option<u8>,
     /// The peer has rejected the last request without a greeting.
@@ -149,6 +156,12 @@ impl Manager {
         wire: Option<Wire>,
     ) -> Result<Id<Ready<S>>, PathError> {
         let &mut (_, queues) = self.attempt.on.insert(self.survey(&id, wire)?);
+        // An attempt that has yielded to this one gives back its share first.
+        self.attempt.memory = None;
+        let buffers = (self.shared.sizes).minimum(wire.or(self.attempt.wire).unwrap_or(Wire::V2));
+        let memory = charge_for(queues)
+            .and_then(|charge| Ok((charge, Charge::new(buffers, Need::Essential)?)));
+        self.attempt.memory = Some(memory.map_err(error::of_call)?);
         let capacity = Capacity {
             sends: queues.sends,
             send_segments: queues.segments,
@@ -353,11 +366,18 @@ impl ConnectionManager for Manager {
         self.survey(&connection, Some(wire))?;
         let (_, queues) = self.attempt.on.ok_or(PathError::Closed)?;
         self.attempt.type_of_service = connection.type_of_service();
-        self.attempt.rejected = false;
+        (self.attempt.wire, self.attempt.rejected) = (Some(wire), false);
         // From here on, completions and failures are for the poller to see.
         connection.set_waker(&self.shared.poller);
-        Link::new(connection, queues, self.path.clone(), self.mailbox.clone())
-            .map_err(error::of_call)
+        let (charge, _deposit) = self.attempt.memory.take().ok_or(PathError::Closed)?;
+        Link::new(
+            connection,
+            queues,
+            charge,
+            self.path.clone(),
+            self.mailbox.clone(),
+        )
+        .map_err(error::of_call)
     }
 
     fn note(&mut self, event: DialEvent) {
@@ -370,6 +390,7 @@ impl ConnectionManager for Manager {
             DialEvent::Refused(error) => self.path.report(error),
             DialEvent::Up(joined) => self.announce(joined),
             DialEvent::Down(error) => {
+                self.attempt.memory = None;
                 self.path.trace(Trace::Fail(error));
                 self.path.report(error);
                 self.path.set_established(&self.mailbox, false);

@@ -29,7 +29,7 @@ pub(crate) struct Services {
     pub(crate) cm: Cm,
     /// Runs connectors and listeners, which may wait for the RDMA core.
     pub(crate) setup: Spawner,
-    /// Runs pollers. I/O depends on them, so they must never queue behind those.
+    /// Runs pollers, as bottom halves: no thread stands between an interrupt and DRBD.
     pub(crate) io: Spawner,
     pub(crate) listeners: Arc<Listeners>,
     pub(crate) parameters: Parameters,
@@ -46,7 +46,7 @@ impl Runtime {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
             setup: Executor::new(c"drbd_rdma_setup")?,
-            io: Executor::new(c"drbd_rdma_io")?,
+            io: Executor::atomic(c"drbd_rdma_io")?,
             stack: Stack::new(c"drbd_rdma_reap")?,
         })
     }

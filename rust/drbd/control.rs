@@ -4,9 +4,9 @@
 
 use crate::c;
 use kernel::{
-    new_mutex,
     page::PAGE_SIZE,
     prelude::*,
+    static_lock_class,
     sync::{
         atomic::{
             Acquire,
@@ -14,13 +14,13 @@ use kernel::{
             Release, //
         },
         rcu,
-        Arc,
-        Mutex, //
+        Arc, //
     }, //
 };
 use support::{
     gfp,
-    Page, //
+    Page,
+    SpinLockBh, //
 };
 
 struct State {
@@ -38,14 +38,14 @@ pub(crate) struct ControlState {
     transport: *mut c::drbd_transport,
     /// Holding it also serialises the calls, for which DRBD has no lock of its own.
     #[pin]
-    state: Mutex<State>,
+    state: SpinLockBh<State>,
     /// DRBD has reset its side of the stream after a connect.
     ready: Atomic<bool>,
 }
 
-// SAFETY: DRBD takes these calls from any task.
+// SAFETY: DRBD takes these calls from any task, and from bottom halves.
 unsafe impl Send for ControlState {}
-// SAFETY: The pointer is only used under the mutex.
+// SAFETY: The pointer is only used under the lock.
 unsafe impl Sync for ControlState {}
 
 impl ControlState {
@@ -56,7 +56,7 @@ impl ControlState {
         };
         let shared = pin_init!(Self {
             transport,
-            state <- new_mutex!(state, "drbd::control"),
+            state <- SpinLockBh::new(state, c"drbd::control", static_lock_class!()),
             ready: Atomic::new(false),
         });
         Arc::pin_init(shared, gfp()?)
@@ -86,7 +86,8 @@ impl ControlState {
 
 /// Tells DRBD about the control stream, from one `prepare_connect` to the next `close`.
 ///
-/// Calls take a mutex that `close` takes too. They do nothing until [`Self::is_ready`].
+/// Calls take a spinlock that `close` takes too, and can be made from a bottom half, but not with
+/// interrupts off. They do nothing until [`Self::is_ready`].
 pub struct Control(Option<(Arc<ControlState>, u64)>);
 
 impl Control {

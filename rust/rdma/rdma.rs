@@ -42,17 +42,21 @@
 //! - no memory registration, and no RDMA read or write of data: no peer gets a key;
 //! - no scatterlists: each page or folio is mapped by itself;
 //! - no completion for each send, only their count;
-//! - no posting or polling where sleeping is forbidden;
-//! - no choice of completion vector, retry counts or port space;
+//! - no posting or polling with interrupts off;
+//! - no choice of retry counts, port space or completion vector, which is one of the device's node;
 //! - no shared protection domain, completion queue or receive queue. That would take a new design,
 //!   since here it is the id that keeps the device for all of them.
 //!
 //! # Locks
 //!
 //! Each id has a *gate*, a mutex that calls into the RDMA core hold, and that the reaper takes to
-//! wait for them. It comes before `handler_mutex`. Each also has an *inbox*, a spinlock, which the
-//! C callbacks take. For a connection request they also allocate, and start a reaper under its
+//! wait for them. It comes before `handler_mutex`. Its *channel* is a spinlock around its queues,
+//! which keeps bottom halves off. Its *inbox* is the innermost spinlock, and the one that the C
+//! callbacks take. For a connection request they also allocate, and start a reaper under its
 //! executor's spinlock. None of these locks is ever held while a caller's code runs.
+//!
+//! A bottom half can interrupt a thread that holds `handler_mutex`, as it can any other. It cannot
+//! sleep, and so can neither wait for that mutex nor destroy an id.
 
 mod channel;
 mod cm;

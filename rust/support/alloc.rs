@@ -63,10 +63,17 @@ pub fn collect<T, A: Allocator>(
 /// `memalloc_noio_save` and `memalloc_noio_restore`.
 #[inline]
 pub fn no_io<T>(f: impl FnOnce() -> T) -> T {
-    // SAFETY: This only sets a flag of the current task.
+    // SAFETY: This only sets a flag of the current task. A bottom half borrows that of the task which
+    // it has interrupted, and restores it before that goes on.
     let saved = unsafe { c::shim_memalloc_noio_save() };
     let result = f();
     // SAFETY: `saved` is from the matching call on this task.
     unsafe { c::shim_memalloc_noio_restore(saved) };
     result
+}
+
+/// How many bytes of memory the kernel manages: `totalram_pages`.
+pub fn total_memory() -> usize {
+    // SAFETY: The function has no requirements.
+    unsafe { c::shim_totalram_pages() }.saturating_mul(kernel::page::PAGE_SIZE)
 }

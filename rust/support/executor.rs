@@ -36,7 +36,8 @@ use crate::{
     compat::ESHUTDOWN,
     gfp,
     no_io,
-    time, //
+    time,
+    SpinLockBh, //
 };
 use core::{
     cell::UnsafeCell,
@@ -53,13 +54,11 @@ use kernel::{
         ListArc,
         ListLinks, //
     },
-    new_spinlock,
     prelude::*,
     static_lock_class,
     sync::{
         Arc,
         ArcBorrow,
-        SpinLock,
         UniqueArc, //
     },
     types::Opaque, //
@@ -78,7 +77,8 @@ pub enum Next {
     Done,
 }
 
-/// Something that an [`Executor`] runs. Both methods may sleep, and run inside [`no_io`].
+/// Something that an [`Executor`] runs. Both methods run inside [`no_io`], and may sleep unless the
+/// executor is [atomic](Executor::atomic).
 ///
 /// Under memory pressure an executor has a single thread, so no job may wait for another.
 pub trait Job: Send + 'static {
@@ -93,8 +93,10 @@ pub trait Job: Send + 'static {
 struct Pool {
     /// Valid until the [`Executor`] is dropped.
     queue: NonNull<c::workqueue_struct>,
+    /// Its jobs run in a bottom half.
+    atomic: bool,
     #[pin]
-    tasks: SpinLock<Tasks>,
+    tasks: SpinLockBh<Tasks>,
 }
 
 struct Tasks {
@@ -141,10 +143,15 @@ unsafe impl Sync for Task {}
 
 impl Task {
     fn new(pool: Arc<Pool>) -> impl PinInit<Self> {
+        // Lockdep must not take what threads hold for something that bottom halves wait for.
+        let (name, key) = match pool.atomic {
+            true => (c"support::atomic_job", static_lock_class!()),
+            false => (c"support::job", static_lock_class!()),
+        };
         pin_init!(Self {
             // SAFETY: `slot` is valid for writes, and pinned. The name and the key are static.
-            work <- Opaque::ffi_init(|slot| unsafe {
-                let (name, key) = (c"support::job".as_char_ptr(), static_lock_class!().as_ptr());
+            work <- Opaque::ffi_init(move |slot| unsafe {
+                let (name, key) = (name.as_char_ptr(), key.as_ptr());
                 bindings::init_work_with_key(slot, Some(Self::on_work), false, name, key);
                 c::disable_work(slot);
             }),
@@ -168,7 +175,8 @@ impl Task {
 
     /// Makes sure that the timer is idle, and that the work function will not start again.
     fn stop(&self) {
-        // SAFETY: Both are initialised, and we are not called from the timer.
+        // SAFETY: Both are initialised, and the timer can finish while we wait: a bottom half only
+        // interrupts another with `PREEMPT_RT`, where the wait blocks.
         unsafe {
             c::timer_shutdown_sync(self.timer.get());
             c::disable_work(self.work.get());
@@ -277,11 +285,7 @@ impl Spawner {
     }
 }
 
-/// A `struct workqueue_struct` with `WQ_UNBOUND` and `WQ_MEM_RECLAIM`, which makes progress during
-/// memory reclaim.
-///
-/// Its threads have ordinary priority. A job that preempted whoever has woken it would see each
-/// event alone, and lose what batching gains. A queue for each CPU is no faster.
+/// A `struct workqueue_struct` that makes progress during memory reclaim.
 ///
 /// Dropping it cancels and drops the remaining jobs, and returns when none of their code is
 /// running any more. That sleeps, and is for the module's exit to do, not for one of the jobs. Like
@@ -289,16 +293,30 @@ impl Spawner {
 pub struct Executor(Arc<Pool>);
 
 impl Executor {
-    /// Creates the work queue.
+    /// Creates a queue with threads: `WQ_UNBOUND` and `WQ_MEM_RECLAIM`.
     pub fn new(name: &CStr) -> Result<Self> {
-        let flags = c::wq_flags_WQ_UNBOUND | c::wq_flags_WQ_MEM_RECLAIM;
+        Self::with_flags(name, c::wq_flags_WQ_UNBOUND | c::wq_flags_WQ_MEM_RECLAIM)
+    }
+
+    /// Creates a queue without threads: `WQ_BH`. A job runs in a bottom half of the CPU that has woken
+    /// it, so neither it nor its drop may sleep.
+    pub fn atomic(name: &CStr) -> Result<Self> {
+        Self::with_flags(name, c::wq_flags_WQ_BH | c::wq_flags_WQ_PERCPU)
+    }
+
+    fn with_flags(name: &CStr, flags: c::wq_flags) -> Result<Self> {
         let pool = UniqueArc::new_uninit(gfp()?)?;
         // SAFETY: `name` is a C string, of which a copy is made.
         let queue = unsafe { c::shim_alloc_workqueue(name.as_char_ptr(), flags) };
         let queue = NonNull::new(queue).ok_or(ENOMEM)?;
         let Ok(pool) = pool.pin_init_with(pin_init!(Pool {
             queue,
-            tasks <- new_spinlock!(Tasks { open: true, list: List::new() }),
+            atomic: flags & c::wq_flags_WQ_BH != 0,
+            tasks <- SpinLockBh::new(
+                Tasks { open: true, list: List::new() },
+                c"support::tasks",
+                static_lock_class!(),
+            ),
         }));
         Ok(Self(pool.into()))
     }

@@ -17,6 +17,15 @@ use kernel::{
     prelude::*, //
 };
 
+/// The NUMA node that memory should preferably lie on. One that does not exist counts as [`Self::ANY`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Node(pub c_int);
+
+impl Node {
+    /// That of the CPU which allocates.
+    pub const ANY: Self = Self(kernel::bindings::NUMA_NO_NODE);
+}
+
 /// A `struct page`, single or compound, whose contents belong to the holder. Dropping it does not sleep.
 ///
 /// Unlike the kernel crate's, it is counted with `get_page` and `put_page`, and lends its bytes.
@@ -53,23 +62,24 @@ unsafe impl Sync for Page {}
 impl Page {
     /// Allocates a page of zeroes.
     pub fn new() -> Result<Self> {
-        Self::with_size(PAGE_SIZE)
+        Self::with_size(PAGE_SIZE, Node::ANY)
     }
 
     /// Allocates `size` contiguous zeroes, rounded up to a power of two and to a page.
-    pub fn with_size(size: usize) -> Result<Self> {
-        Self::allocate(size, raw_gfp()? | kernel::bindings::__GFP_ZERO)
+    pub fn with_size(size: usize, node: Node) -> Result<Self> {
+        Self::allocate(size, node, raw_gfp()? | kernel::bindings::__GFP_ZERO)
     }
 
-    /// Allocates as much if that takes no wait. The contents are whatever was there.
-    pub fn at_hand(size: usize) -> Result<Self> {
-        Self::allocate(size, raw_gfp_at_hand()?)
+    /// Allocates as much if that takes no wait. The contents are whatever was there. This does not sleep.
+    pub fn at_hand(size: usize, node: Node) -> Result<Self> {
+        Self::allocate(size, node, raw_gfp_at_hand()?)
     }
 
-    fn allocate(size: usize, flags: c::gfp_t) -> Result<Self> {
+    fn allocate(size: usize, node: Node, flags: c::gfp_t) -> Result<Self> {
         let order = size.div_ceil(PAGE_SIZE).next_power_of_two().ilog2();
-        // SAFETY: The flags are valid, and the order is checked.
-        let page = NonNull::new(unsafe { c::shim_alloc_compound(flags, order) }).ok_or(ENOMEM)?;
+        // SAFETY: The flags are valid, and the node and the order are checked.
+        let page = unsafe { c::shim_alloc_compound(node.0, flags, order) };
+        let page = NonNull::new(page).ok_or(ENOMEM)?;
         // SAFETY: The page is new.
         Ok(unsafe { Self::from_raw(page) })
     }

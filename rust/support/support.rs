@@ -7,7 +7,7 @@
 //! - [`gfp`], [`collect`] and [`no_io`]: allocation that cannot recurse into block I/O.
 //! - [`Net`], [`WeakNet`] and [`SockAddr`]: network namespaces and addresses.
 //! - [`compat`]: what only the newest supported kernel has.
-//! - [`Deque`], [`TimedCompletion`], [`Name`], [`module`], [`time`] and [`random`].
+//! - [`SpinLockBh`], [`Deque`], [`TimedCompletion`], [`Name`], [`module`], [`time`] and [`random`].
 
 #[cfg(CONFIG_HIGHMEM)]
 compile_error!("kernels with CONFIG_HIGHMEM are not supported: pages must have an address");
@@ -24,6 +24,7 @@ mod net;
 mod page;
 #[cfg(testing)]
 pub mod shell;
+mod spinlock;
 pub mod time;
 
 pub use alloc::{
@@ -31,7 +32,8 @@ pub use alloc::{
     gfp,
     gfp_at_hand,
     no_io,
-    raw_gfp, //
+    raw_gfp,
+    total_memory, //
 };
 pub use completion::TimedCompletion;
 pub use deque::Deque;
@@ -43,7 +45,12 @@ pub use net::{
 };
 pub use page::{
     Fragment,
+    Node,
     Page, //
+};
+pub use spinlock::{
+    SpinLockBh,
+    SpinLockBhBackend, //
 };
 
 use support_bindings as c;

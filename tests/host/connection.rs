@@ -12,6 +12,7 @@ use crate::{
         PING,
         PONG, //
     },
+    spinlock::SpinLockBh,
     sys::{
         self,
         Pages,
@@ -31,8 +32,8 @@ use core::{
 use kernel::{
     new_condvar,
     new_mutex,
-    new_spinlock,
     prelude::*,
+    static_lock_class,
     sync::{
         atomic::{
             Atomic,
@@ -42,8 +43,7 @@ use kernel::{
         rcu,
         Arc,
         CondVar,
-        Mutex,
-        SpinLock, //
+        Mutex, //
     },
     time::msecs_to_jiffies, //
 };
@@ -114,7 +114,7 @@ pub(crate) struct Connection {
     #[pin]
     control: Mutex<Pages>,
     #[pin]
-    state: SpinLock<State>,
+    state: SpinLockBh<State>,
     #[pin]
     changed: CondVar,
     charged: Atomic<isize>,
@@ -144,7 +144,7 @@ impl Connection {
             paths <- new_mutex!(KVec::new()),
             data <- new_mutex!(Pages::new(0)?),
             control <- new_mutex!(Pages::new(0)?),
-            state <- new_spinlock!(State::default()),
+            state <- SpinLockBh::new(State::default(), c"standin::state", static_lock_class!()),
             changed <- new_condvar!(),
             charged: Atomic::new(0),
             in_control: Atomic::new(false),

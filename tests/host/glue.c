@@ -51,6 +51,17 @@ void glue_flush_signals(void)
 	flush_signals(current);
 }
 
+/* For rust/support/spinlock.rs. */
+void shim_local_bh_disable(void)
+{
+	local_bh_disable();
+}
+
+void shim_local_bh_enable(void)
+{
+	local_bh_enable();
+}
+
 bool glue_is_in_rcu_section(void)
 {
 	return rcu_read_lock_held();

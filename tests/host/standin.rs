@@ -18,6 +18,9 @@ mod c;
 mod connection;
 mod exports;
 mod packet;
+#[path = "../../rust/support/spinlock.rs"]
+#[allow(unreachable_pub, reason = "it is shared with a crate that exports it")]
+mod spinlock;
 mod sys;
 mod transport;
 

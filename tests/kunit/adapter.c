@@ -338,11 +338,11 @@ WRAP(int, shim_ib_poll_cq, struct ib_cq *cq, int room, struct ib_wc *wc)
 
 static void fail(struct queues *queues)
 {
-	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+	struct ib_qp_attr broken = { .qp_state = IB_QPS_ERR };
 
 	WRITE_ONCE(queues->failed, true);
 	WRITE_ONCE(queues->deaf, queues->profile->fatal_events);
-	ib_modify_qp(queues->qp, &attr, IB_QP_STATE);
+	ib_modify_qp(queues->qp, &broken, IB_QP_STATE);
 	irq_work_queue(queues->profile->fatal_events ? &queues->fatal_event : &queues->completion);
 }
 

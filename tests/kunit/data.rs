@@ -26,6 +26,7 @@ mod tests {
             Site, //
         },
         Deque,
+        Node,
         Page, //
     };
 
@@ -85,11 +86,11 @@ mod tests {
             for _ in 0..CAPACITY.receives {
                 send(&near, 1, b"x")?;
                 far.unmap(receive(&far)?.buffer);
-                far.receive_into(far.map(collect(1, || Page::with_size(SIZE))?)?)?;
+                far.receive_into(far.map(collect(1, || Page::with_size(SIZE, Node::ANY))?)?)?;
             }
             far.post(false)?;
 
-            let mut page = Page::with_size(SIZE - 1)?;
+            let mut page = Page::with_size(SIZE - 1, Node::ANY)?;
             page.bytes_mut().fill(3);
             check!(
                 page.share(0..SIZE + 1).is_err() && page.share(1..SIZE)?.slice(0..SIZE).is_err()
@@ -101,7 +102,7 @@ mod tests {
             let mut received = receive(&far)?;
             check!((received.len, received.immediate) == (SIZE, None));
             check!(received.buffer.exchange(0, &mut Page::new()?) == Err(EINVAL));
-            let mut page = Page::with_size(SIZE)?;
+            let mut page = Page::with_size(SIZE, Node::ANY)?;
             received.buffer.exchange(0, &mut page)?;
             check!(page.bytes().starts_with(&[3]) && page.bytes().ends_with(b"\x03ok"));
             Ok(())

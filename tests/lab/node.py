@@ -156,6 +156,7 @@ class Node(Guest):
     def census(self) -> dict[str, int]:
         """What our module has alive."""
         fields = parse_fields(self.run(f"cat /sys/kernel/debug/{NAME}/state"))
+        fields.pop("memory_limit_bytes", None)
         return {key: int(value) for key, value in fields.items() if value.isdigit()}
 
     def inject(self, site: str, nth: int) -> None:

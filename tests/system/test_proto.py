@@ -44,5 +44,5 @@ def test_proto(name, record_property):
     result = cargo_test("--include-ignored", "--nocapture", "--exact", name)
     assert result.returncode == 0, result.stdout
     assert re.search(r"ok\. [1-9]\d* passed", result.stdout)
-    for line in re.findall(r"model .* states", result.stdout):
+    for line in re.findall(r"model .* states|simulated: .*", result.stdout):
         record_property("figure", line)

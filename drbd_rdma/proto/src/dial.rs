@@ -222,7 +222,7 @@ impl<R, C> Dialler<R, C> {
         let link = cm.link(connection, admission.wire)?;
         let mut candidate = admission
             .equip(cm.driver(), link)
-            .map_err(PathError::Call)?;
+            .map_err(PathError::of_call)?;
         let joined = cm.session(|session| session.join(&mut candidate))?;
         cm.note(DialEvent::Up(joined));
         self.pause = FIRST_PAUSE;

@@ -41,6 +41,8 @@ pub enum Need {
     Essential,
     /// It would make things faster. It is made under the session's lock, and fails rather than wait.
     Optional,
+    /// The same, but it replaces something larger, and so is allowed whatever the limit on memory.
+    Smaller,
 }
 
 /// The types that a session is made of.
@@ -158,6 +160,10 @@ pub enum LaneEvent {
     Starved(Duration),
     /// No sign of life has come for this long.
     Stuck(Duration),
+    /// The lane lags behind another, and carries no data for now. An answer has taken this long.
+    Lagging(Duration),
+    /// It has been keeping up again for a while.
+    Recovered,
     /// Something that explains the loss which follows.
     Diagnosis(PathError),
     /// The lane is gone. Its path's [`Dialler`](crate::Dialler) has to be told.

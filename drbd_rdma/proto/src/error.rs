@@ -6,6 +6,9 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Errno(pub i32);
 
+/// `EDQUOT`: an allocation would take the module over its limit on memory.
+pub const OVER_THE_LIMIT: Errno = Errno(-122);
+
 /// The name of an RDMA device, padded with zeroes.
 pub type DeviceName = [u8; 64];
 
@@ -79,6 +82,8 @@ pub enum PathError {
     SmallDevice(DeviceName),
     /// The session already has [`MAX_LANES`](crate::MAX_LANES).
     TooManyPaths,
+    /// The module's limit leaves no memory for a lane.
+    MemoryLimit,
     /// The device has been removed.
     DeviceRemoved,
     /// The device's port has gone down, or has lost the local address.
@@ -147,6 +152,14 @@ impl From<Refusal> for PathError {
 }
 
 impl PathError {
+    /// What to make of a call or an allocation that has failed.
+    pub fn of_call(errno: Errno) -> Self {
+        match errno {
+            OVER_THE_LIMIT => Self::MemoryLimit,
+            _ => Self::Call(errno),
+        }
+    }
+
     /// Whether the peer's session is probably still there, so that a new lane can take over before
     /// DRBD hears of the loss, even if it was that of the last lane.
     pub fn is_transient(self) -> bool {

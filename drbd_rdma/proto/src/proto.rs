@@ -84,6 +84,7 @@ pub use error::{
     Refusal,
     Violation,
     FLUSHED,
+    OVER_THE_LIMIT,
     RETRIES_EXCEEDED,
     TOO_LONG_FOR_THE_PEER,
     TOO_LONG_FOR_US, //
@@ -112,7 +113,8 @@ pub use session::{
     Occupancy,
     Session,
     Wakeups,
-    WriteError, //
+    WriteError,
+    Written, //
 };
 pub use stream::{
     PerStream,

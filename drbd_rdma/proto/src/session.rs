@@ -2,7 +2,7 @@
 
 //! A session: one DRBD connection, from a connect to the next close.
 //!
-//! It has four callers, which take turns: in the module, under the mutex of `SharedSession`:
+//! It has four callers, which take turns: in the module, under the spinlock of `SharedSession`:
 //!
 //! | Caller | Methods |
 //! |---|---|
@@ -78,6 +78,17 @@ pub enum Hint {
     Uncork,
     /// What has been written so far is urgent.
     Push,
+}
+
+/// How far a write has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Written {
+    /// To its end.
+    All,
+    /// As far as one turn goes, so that acknowledgements are not kept waiting. It can go on at once.
+    Turn,
+    /// As far as there is room. It can go on when writers are woken.
+    Blocked,
 }
 
 /// Why a write has failed.
@@ -221,21 +232,26 @@ impl<D: Driver> Session<D> {
         self.streams.as_mut().filter(|_| self.end.is_none())
     }
 
-    /// Takes as much of `payload` as there is room for. `more` says that another write follows at once.
+    /// Takes the start of `payload`, or all of it. `more` says that another write follows at once.
     pub fn write(
         &mut self,
         stream: Stream,
         payload: &mut impl Payload<D>,
         more: bool,
-    ) -> Result<(), WriteError> {
+    ) -> Result<Written, WriteError> {
         let streams = self.live().ok_or(WriteError::NotConnected)?;
-        on_either!(streams, s => s.write(stream, payload)).map_err(WriteError::Driver)?;
+        let written =
+            on_either!(streams, s => s.write(stream, payload)).map_err(WriteError::Driver)?;
         if stream == Stream::Data {
-            // A writer that has to wait for room must not hold back what would make that room.
-            self.held = (more || self.corked) && payload.remaining() == 0;
+            self.held = match written {
+                Written::All => more || self.corked,
+                Written::Turn => true,
+                // A writer that has to wait for room must not hold back what would make that room.
+                Written::Blocked => false,
+            };
         }
         self.transmit();
-        Ok(())
+        Ok(written)
     }
 
     /// Takes a hint about the data stream. DRBD batches control packets by itself.
@@ -292,7 +308,7 @@ impl<D: Driver> Session<D> {
         let Some(streams) = &mut self.streams else {
             return false;
         };
-        let pass = on_either!(streams, s => s.poll_links());
+        let pass = on_either!(streams, s => s.poll_links(&self.config.timeouts));
         self.wakeups.reader |= pass.readable;
         self.wakeups.writers |= pass.released;
         if let Some(end) = pass.end {

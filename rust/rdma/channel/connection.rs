@@ -2,7 +2,8 @@
 
 //! Sending and receiving.
 //!
-//! Nothing here allocates but [`Id::map`]. An error while staging or posting closes the connection.
+//! Only [`Id::map`] and [`Connection::send`] sleep. All else can be called from a bottom half too, but
+//! not with interrupts off. An error while staging or posting closes the connection.
 
 use crate::{
     channel::{
@@ -23,13 +24,17 @@ use crate::{
     Received, //
 };
 use kernel::{
+    alloc::Flags,
     prelude::*,
     sync::Arc, //
 };
 use support::{
     compat::ENOTCONN,
+    gfp,
+    gfp_at_hand,
     Deque,
     Fragment,
+    Node,
     Page, //
 };
 
@@ -85,30 +90,44 @@ pub struct Polled {
 
 impl<S: HasQueues> Id<S> {
     fn with_queues<T>(&self, step: impl FnOnce(&mut Queues) -> Result<T>) -> Result<T> {
-        let result = (self.shared().gate.lock().queues.as_mut()).map_or(Err(ENOTCONN), step);
+        let result = (self.shared().channel.lock().queues.as_mut()).map_or(Err(ENOTCONN), step);
         result.inspect_err(|&error| self.shared().fail(error.into()))
     }
 
     /// Makes a receive buffer of `pages`, for this connection only: `ib_dma_map_page`. Each is one
     /// segment, however large. A failure does the connection no harm.
     pub fn map(&self, pages: KVec<Page>) -> Result<Buffer> {
-        let map = |_, resources: &mut Resources| {
-            resources
-                .queues
-                .as_mut()
-                .ok_or(ENOTCONN)?
-                .receive
-                .map(pages)
-        };
+        self.map_with(pages, gfp()?)
+    }
+
+    /// Makes a receive buffer of one page, as [`Self::map`] does, unless that would take a wait.
+    pub fn try_map(&self, page: Page) -> Result<Buffer> {
+        let flags = gfp_at_hand()?;
+        let mut pages = KVec::with_capacity(1, flags)?;
+        pages.push_within_capacity(page)?;
+        self.map_with(pages, flags)
+    }
+
+    fn map_with(&self, pages: KVec<Page>, flags: Flags) -> Result<Buffer> {
+        let mappings = KVec::with_capacity(pages.len(), flags)?;
+        self.status().map_err(|_| ENOTCONN)?;
+        let mut resources = self.shared().channel.lock();
+        let queues = resources.queues.as_mut().ok_or(ENOTCONN)?;
         Ok(Buffer {
-            pages: self.shared().enter(map)?,
+            pages: queues.receive.map(pages, mappings)?,
             owner: self.shared().clone(),
         })
     }
 
+    /// Where the device's buffers should lie.
+    pub fn node(&self) -> Node {
+        (self.shared().channel.lock().queues.as_ref()).map_or(Node::ANY, |queues| queues.node)
+    }
+
     /// Frees a buffer, and makes room for another. One of another connection's is only dropped.
     pub fn unmap(&self, buffer: Buffer) {
-        if let (true, Some(queues)) = (self.owns(&buffer), &mut self.shared().gate.lock().queues) {
+        if let (true, Some(queues)) = (self.owns(&buffer), &mut self.shared().channel.lock().queues)
+        {
             queues.receive.unmap(buffer.pages);
         }
     }
@@ -136,7 +155,11 @@ impl Connection {
     ///
     /// Unless it is to `signal`, its success is only reported with that of a later one that does.
     pub fn send(&self, message: &Message<'_>, signal: bool) -> Result {
-        self.with_queues(|queues| queues.push_send(message, signal))
+        let list = match message.fragment_count() {
+            0 => Ok(KVec::new()),
+            count => gfp().and_then(|flags| Ok(KVec::with_capacity(count, flags)?)),
+        };
+        self.with_queues(|queues| queues.push_send(message, list?, signal))
     }
 
     /// Stages a send as [`Self::send`] does, but needs no immediate data, and empties `fragments`.
@@ -165,7 +188,7 @@ impl Connection {
     /// This is `ib_poll_cq` and, once the queue is empty, `ib_req_notify_cq`. What arrived before a
     /// failure can still be collected after it.
     pub fn poll(&self, received: &mut Deque<Received>) -> Polled {
-        let mut resources = self.shared().gate.lock();
+        let mut resources = self.shared().channel.lock();
         let Resources {
             queues,
             completions,

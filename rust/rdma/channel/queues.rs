@@ -5,7 +5,10 @@
 use crate::{
     c,
     channel::{
-        dma::Mapper,
+        dma::{
+            Mapper,
+            Mapping, //
+        },
         receive::{
             self,
             Arrival,
@@ -51,7 +54,8 @@ use support::{
     gfp,
     time,
     Deque,
-    Fragment, //
+    Fragment,
+    Node, //
 };
 
 /// The most requests that share a doorbell, and the most completions that are polled at once.
@@ -92,9 +96,11 @@ pub(crate) struct Completions {
 }
 
 impl Completions {
-    pub(crate) fn reserve(&mut self, capacity: Capacity) -> Result {
-        self.filled = Deque::new(capacity.receives)?;
-        Ok(())
+    pub(crate) fn new(capacity: Capacity) -> Result<Self> {
+        Ok(Self {
+            filled: Deque::new(capacity.receives)?,
+            ..Self::default()
+        })
     }
 }
 
@@ -144,6 +150,8 @@ pub(crate) struct Queues {
     send: SendQueue,
     pub(crate) receive: ReceiveQueue,
     _pd: Pd,
+    /// The NUMA node of the device.
+    pub(crate) node: Node,
     /// Room for one call of `ib_poll_cq`.
     batch: KVec<c::ib_wc>,
     /// Staging or posting has failed, so the chains are in no state to be posted.
@@ -180,8 +188,15 @@ impl Queues {
             max_recv_sge: count(capacity.receive_segments)?,
             ..Default::default()
         };
-        // SAFETY: The id has a device, which it keeps, and whose number of vectors is constant.
-        let (device, vectors) = unsafe { ((*id).device, (*(*id).device).num_comp_vectors) };
+        // SAFETY: The id has a device, which it keeps.
+        let device = unsafe { (*id).device };
+        // SAFETY: The device is valid.
+        let (node, vectors) = unsafe {
+            (
+                Node(c::shim_ibdev_to_node(device)),
+                c::shim_ib_local_vectors(device),
+            )
+        };
 
         fault::point(Site::Setup)?;
         // SAFETY: The device is valid. Without flags, the domain gives no remote access to anything.
@@ -192,7 +207,7 @@ impl Queues {
         let port = unsafe { PortWatch::new(id, context) }?;
         // SAFETY: The id has a device, and this is its port.
         let iwarp = unsafe { c::shim_rdma_protocol_iwarp(device, (*id).port_num) };
-        let mut send = SendQueue::new(mapper, capacity, iwarp)?;
+        let mut send = SendQueue::new(mapper, capacity, node, iwarp)?;
         let receive = ReceiveQueue::new(mapper, capacity)?;
         let batch = KVec::from_elem(c::ib_wc::default(), CHAIN, gfp()?)?;
 
@@ -201,7 +216,7 @@ impl Queues {
             cqe: cap.max_send_wr + cap.max_recv_wr,
             comp_vector: NEXT_VECTOR
                 .fetch_add(1, Relaxed)
-                .checked_rem(vectors as u32)
+                .checked_rem(vectors)
                 .unwrap_or(0),
             flags: 0,
         };
@@ -253,6 +268,7 @@ impl Queues {
             send,
             receive,
             _pd: pd,
+            node,
             batch,
             broken: false,
             _counted: Counted::new(&QUEUE_PAIRS),
@@ -277,7 +293,13 @@ impl Queues {
         self.unless_broken(|this| this.send.check_room())
     }
 
-    pub(crate) fn push_send(&mut self, message: &Message<'_>, signal: bool) -> Result {
+    /// Stages a message. `list` is empty, and has room for the mappings of its fragments.
+    pub(crate) fn push_send(
+        &mut self,
+        message: &Message<'_>,
+        list: KVec<Mapping>,
+        signal: bool,
+    ) -> Result {
         self.make_room()?;
         self.unless_broken(|this| match *message {
             Message::Send {
@@ -286,7 +308,7 @@ impl Queues {
                 bytes,
             } => {
                 this.send
-                    .map(fragments.iter().copied().flatten().cloned())?;
+                    .map(list, fragments.iter().copied().flatten().cloned())?;
                 this.send.push(Some(immediate), bytes, signal)
             }
             Message::Probe => this.send.push_probe(signal),
@@ -302,11 +324,15 @@ impl Queues {
         signal: bool,
     ) -> Result<bool> {
         self.make_room()?;
-        match self.send.map(fragments.drain_all()) {
+        let (count, fragments) = (fragments.len(), fragments.drain_all());
+        let Some((list, scarce)) = self.send.list_for(count) else {
+            return Ok(false);
+        };
+        match self.send.map(list, fragments) {
             Err(ENOMEM) => Ok(false),
             mapped => self
                 .unless_broken(|this| {
-                    mapped.and_then(|()| this.send.push(immediate, bytes, signal))
+                    mapped.and_then(|()| this.send.push(immediate, bytes, signal || scarce))
                 })
                 .map(|()| true),
         }

@@ -67,13 +67,14 @@ impl Buffer {
 
     /// Swaps one of the pages with `page`, which takes out its contents without copying them.
     ///
-    /// If `page` is of another size, or cannot be mapped, nothing changes.
+    /// If `page` is of another size, or cannot be mapped, nothing changes. This does not sleep, but
+    /// needs interrupts on.
     pub fn exchange(&mut self, index: usize, page: &mut Page) -> Result {
         let ours = self.pages.pages.get_mut(index);
         let ours = ours
             .filter(|ours| ours.size() == page.size())
             .ok_or(EINVAL)?;
-        if let Some(queues) = &mut self.owner.gate.lock().queues {
+        if let Some(queues) = &mut self.owner.channel.lock().queues {
             queues.receive.remap(self.pages.slot, index, page)?;
         }
         // INVARIANT: The entry has just been changed to match.
@@ -160,11 +161,11 @@ impl ReceiveQueue {
         self.queued.len() == self.chain.len()
     }
 
-    pub(crate) fn map(&mut self, pages: KVec<Page>) -> Result<Pages> {
+    /// Makes a buffer of `pages`. `mappings` is empty, and has room for theirs.
+    pub(crate) fn map(&mut self, pages: KVec<Page>, mut mappings: KVec<Mapping>) -> Result<Pages> {
         if !(1..=self.capacity.receive_segments).contains(&pages.len()) {
             return Err(EINVAL);
         }
-        let mut mappings = KVec::with_capacity(pages.len(), gfp()?)?;
         for page in &pages {
             mappings.push_within_capacity(self.map_page(page)?)?;
         }

@@ -29,12 +29,17 @@ use support::{
         Site, //
     },
     gfp,
+    gfp_at_hand,
     Fragment,
+    Node,
     Page, //
 };
 
 /// The most [`Message::bytes`].
 pub const MAX_BYTES: usize = 1024;
+
+/// How many messages can have fragments while no memory is at hand.
+const SPARE_LISTS: usize = 4;
 
 /// Something to send: a `struct ib_send_wr`.
 pub enum Message<'a> {
@@ -52,6 +57,15 @@ pub enum Message<'a> {
     Probe,
 }
 
+impl Message<'_> {
+    pub(crate) fn fragment_count(&self) -> usize {
+        match self {
+            Self::Send { fragments, .. } => fragments.iter().copied().flatten().count(),
+            Self::Probe => 0,
+        }
+    }
+}
+
 /// # Invariants
 ///
 /// - `completed <= posted <= staged <= completed + slots.len()`. Message `n` uses slot `n % slots.len()`
@@ -60,7 +74,10 @@ pub enum Message<'a> {
 ///   segments, in the same order.
 pub(crate) struct SendQueue {
     mapper: Mapper,
+    /// Each message gets its list as it is staged, so that an idle queue holds none.
     slots: KVVec<KVec<Mapping>>,
+    /// Empty lists, each with room for the most fragments.
+    spare: KVec<KVec<Mapping>>,
     /// [`MAX_BYTES`] for each slot, mapped once and for all.
     bytes: KVVec<(Mapping, Page)>,
     chain: KVec<c::ib_rdma_wr>,
@@ -76,18 +93,19 @@ pub(crate) struct SendQueue {
 }
 
 impl SendQueue {
-    pub(crate) fn new(mapper: Mapper, capacity: Capacity, iwarp: bool) -> Result<Self> {
-        let slots = collect(capacity.sends, || {
+    pub(crate) fn new(mapper: Mapper, capacity: Capacity, node: Node, iwarp: bool) -> Result<Self> {
+        let spare = collect(SPARE_LISTS, || {
             Ok(KVec::with_capacity(capacity.send_segments, gfp()?)?)
         })?;
         let bytes = collect(capacity.sends.div_ceil(PAGE_SIZE / MAX_BYTES), || {
-            let page = Page::new()?;
+            let page = Page::with_size(PAGE_SIZE, node)?;
             let mapping = mapper.map(page.share(0..PAGE_SIZE)?, DataDirection::ToDevice)?;
             Ok((mapping, page))
         })?;
         Ok(Self {
             mapper,
-            slots,
+            slots: collect(capacity.sends, || Ok(KVec::new()))?,
+            spare,
             bytes,
             chain: KVec::with_capacity(CHAIN, gfp()?)?,
             segments: KVVec::with_capacity(CHAIN * capacity.send_segments, gfp()?)?,
@@ -114,22 +132,53 @@ impl SendQueue {
             .ok_or(ENOSPC)
     }
 
+    /// An empty list for `count` mappings, if one can be had without a wait, and whether it is a spare
+    /// one. A message should then signal, so that it is back soon.
+    pub(crate) fn list_for(&mut self, count: usize) -> Option<(KVec<Mapping>, bool)> {
+        if count == 0 {
+            return Some((KVec::new(), false));
+        }
+        match gfp_at_hand().and_then(|flags| Ok(KVec::with_capacity(count, flags)?)) {
+            Ok(list) => Some((list, false)),
+            Err(_) => Some((self.spare.pop()?, true)),
+        }
+    }
+
+    /// Unmaps what is in a list, and keeps that if it can replace a spare one.
+    fn release(&mut self, mut list: KVec<Mapping>) {
+        list.clear();
+        if list.capacity() >= self.max_segments {
+            let _ = self.spare.push_within_capacity(list);
+        }
+    }
+
     /// Maps the fragments of the next message, for which there is room. A failure changes nothing.
-    pub(crate) fn map(&mut self, mut fragments: impl Iterator<Item = Fragment>) -> Result {
-        let (slot, mapper) = (self.slot(self.staged), self.mapper);
-        let mappings = self.slots.get_mut(slot).ok_or(EINVAL)?;
+    pub(crate) fn map(
+        &mut self,
+        mut list: KVec<Mapping>,
+        mut fragments: impl Iterator<Item = Fragment>,
+    ) -> Result {
         let result = fragments.try_for_each(|fragment| {
-            let mapping = mapper.map(fragment, DataDirection::ToDevice)?;
-            mappings.push_within_capacity(mapping).map_err(|_| E2BIG)
+            let mapping = self.mapper.map(fragment, DataDirection::ToDevice)?;
+            list.push_within_capacity(mapping).map_err(|_| E2BIG)
         });
-        result.inspect_err(|_| mappings.clear())
+        let slot = self.slot(self.staged);
+        match result {
+            Ok(()) => *self.slots.get_mut(slot).ok_or(EINVAL)? = list,
+            Err(_) => self.release(list),
+        }
+        result
     }
 
     /// Stages a send of what has just been mapped, and of `bytes`. After an error the queue must
     /// not be posted to again.
     pub(crate) fn push(&mut self, immediate: Option<u32>, bytes: &[&[u8]], signal: bool) -> Result {
         let first = self.segments.len();
-        for mapping in self.slots.get(self.slot(self.staged)).ok_or(EINVAL)? {
+        let mappings = self.slots.get(self.slot(self.staged)).ok_or(EINVAL)?;
+        if mappings.len() > self.max_segments {
+            return Err(E2BIG);
+        }
+        for mapping in mappings {
             self.segments
                 .push_within_capacity(mapping.segment(0, mapping.size()))?;
         }
@@ -239,8 +288,8 @@ impl SendQueue {
         // A chain that was refused half-way is not counted as posted, and so stays until the end.
         while self.completed <= wr_id >> 1 && self.completed < self.posted {
             let slot = self.slot(self.completed);
-            if let Some(mappings) = self.slots.get_mut(slot) {
-                mappings.clear();
+            if let Some(list) = self.slots.get_mut(slot).map(core::mem::take) {
+                self.release(list);
             }
             self.completed += 1;
         }

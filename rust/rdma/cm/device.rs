@@ -70,7 +70,7 @@ impl Id<Bound> {
     /// The device that has the id's address. A wildcard address gives `ENODEV`.
     pub fn device(&self) -> Result<Device> {
         // SAFETY: The id is valid inside the gate, and resolution has not begun.
-        self.shared().enter(|id, _| unsafe { Device::of(id) })
+        self.shared().enter(|id| unsafe { Device::of(id) })
     }
 }
 
@@ -78,12 +78,12 @@ impl<S: Resolved> Id<S> {
     /// The device that the id uses.
     pub fn device(&self) -> Result<Device> {
         // SAFETY: The id is valid inside the gate, and in these states resolution is over.
-        self.shared().enter(|id, _| unsafe { Device::of(id) })
+        self.shared().enter(|id| unsafe { Device::of(id) })
     }
 
     /// The most segments in a send, which can be more than [`Device::max_segments`].
     pub fn max_send_segments(&self) -> Result<usize> {
-        self.shared().enter(|id, _| {
+        self.shared().enter(|id| {
             // SAFETY: The id is valid inside the gate, and in these states it has a device.
             Ok(unsafe { c::shim_ib_max_send_sge((*id).device) } as usize)
         })
@@ -93,7 +93,7 @@ impl<S: Resolved> Id<S> {
     pub fn type_of_service(&self) -> Option<u8> {
         // SAFETY: The id is valid inside the gate, and in these states it has a device, and owns
         // any path record.
-        let class = self.shared().enter(|id, _| unsafe {
+        let class = self.shared().enter(|id| unsafe {
             let roce = c::shim_rdma_protocol_roce((*id).device, (*id).port_num);
             let path = (*id).route.path_rec.as_ref().filter(|_| roce);
             Ok(path.map(|path| path.traffic_class))

@@ -4,9 +4,13 @@
 
 use crate::{
     c,
-    channel::queues::Queues,
+    channel::queues::{
+        Completions,
+        Queues, //
+    },
     cm::shared::{
         Progress,
+        Resources,
         Shared, //
     },
     Capacity,
@@ -166,7 +170,7 @@ impl<S> Id<S> {
     /// Makes one of the C calls that set up a connection.
     pub(crate) fn call<T>(&self, f: impl FnOnce(*mut c::rdma_cm_id) -> Result<T>) -> Result<T> {
         fault::point(Site::Setup)?;
-        self.shared.enter(|id, _| f(id))
+        self.shared.enter(f)
     }
 
     /// Ends a step: moves on if `result` is good, and otherwise tells what went wrong first.
@@ -294,11 +298,15 @@ impl<S: WantsQueues> Id<S> {
     /// Creates a queue pair with its own protection domain and completion queue: `ib_alloc_pd`,
     /// `ib_create_cq` and `rdma_create_qp`.
     pub fn create_qp(self, capacity: Capacity) -> Result<Id<Ready<S>>, Failure> {
-        let result = self.shared.enter(|id, resources| {
-            resources.completions.reserve(capacity)?;
+        let result = self.shared.enter(|id| {
+            let completions = Completions::new(capacity)?;
             // SAFETY: We are inside the gate of an id that has a device and, as its state shows, no
             // queue pair. The queues go where the reaper will find them.
-            resources.queues = Some(unsafe { Queues::new(id, self.shared.context(), capacity) }?);
+            let queues = Some(unsafe { Queues::new(id, self.shared.context(), capacity) }?);
+            *self.shared.channel.lock() = Resources {
+                queues,
+                completions,
+            };
             Ok(())
         });
         self.step(result)

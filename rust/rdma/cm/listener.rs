@@ -76,7 +76,7 @@ impl Id<Listening> {
 impl Id<Requested> {
     /// Where the request comes from.
     pub fn peer(&self) -> Result<SocketAddr> {
-        self.shared().enter(|id, _| {
+        self.shared().enter(|id| {
             // SAFETY: The id is valid inside the gate, and a request's addresses never change.
             let peer = unsafe { SockAddr::read(&raw const (*id).route.addr.dst_addr) };
             peer.get().ok_or(EAFNOSUPPORT)
@@ -87,7 +87,7 @@ impl Id<Requested> {
     pub fn reject(self, private_data: &[u8]) {
         let reason = c::ib_cm_rej_reason_IB_CM_REJ_CONSUMER_DEFINED as u8;
         // If this fails, the reaper's reject goes out instead.
-        let _ = self.shared().enter(|id, _| {
+        let _ = self.shared().enter(|id| {
             let len = private_data.len().try_into()?;
             // SAFETY: The id is valid inside the gate, and the data is copied.
             to_result(unsafe { c::rdma_reject(id, private_data.as_ptr().cast(), len, reason) })

@@ -39,18 +39,20 @@ impl Reaper {
     /// Releases an id that has failed.
     fn reap(&self) {
         let shared = &*self.shared;
-        // A sick device can take minutes over this, and the owner must not wait at the gate for it.
+        // Any call that could still make queues is inside the gate.
+        drop(shared.gate.lock());
+        // A sick device can take minutes over this, and the owner must not wait for it.
         let Resources {
             queues,
             mut completions,
-        } = core::mem::take(&mut *shared.gate.lock());
+        } = core::mem::take(&mut *shared.channel.lock());
         if let Some(queues) = queues {
             queues.stop(&mut completions);
         }
         completions.stopped = true;
+        shared.channel.lock().completions = completions;
         let id = {
-            let mut resources = shared.gate.lock();
-            resources.completions = completions;
+            let _gate = shared.gate.lock();
             let mut inbox = shared.inbox.lock();
             inbox.wake();
             inbox.id.take()

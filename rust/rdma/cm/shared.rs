@@ -37,7 +37,8 @@ use support::{
         Waker, //
     },
     gfp,
-    Deque, //
+    Deque,
+    SpinLockBh, //
 };
 
 /// A `struct rdma_cm_id`.
@@ -91,7 +92,7 @@ impl Inbox {
     }
 }
 
-/// What lies behind the gate.
+/// What carries the messages.
 #[derive(Default)]
 pub(crate) struct Resources {
     pub(crate) queues: Option<Queues>,
@@ -104,11 +105,15 @@ pub(crate) struct Resources {
 ///   with the gate held and after a failure is set. So it stays valid for whoever holds the gate.
 /// - The reaper holds a reference from before there is an id until `rdma_destroy_id` has returned.
 ///   So the context is valid in every callback.
-/// - Only the reaper drops `queues`, and before the id. Whatever is left does not sleep on drop.
+/// - Queues are only put in by a call that has entered the gate before any failure. Only the reaper
+///   takes them out, after passing the gate, and it drops them before the id. Whatever is left does
+///   not sleep on drop.
 #[pin_data]
 pub(crate) struct Shared {
     #[pin]
-    pub(crate) gate: Mutex<Resources>,
+    pub(crate) gate: Mutex<()>,
+    #[pin]
+    pub(crate) channel: SpinLockBh<Resources>,
     #[pin]
     pub(crate) inbox: SpinLockIrq<Inbox>,
     pub(crate) spawner: Spawner,
@@ -125,7 +130,8 @@ impl Shared {
             ..Inbox::default()
         };
         let init = pin_init!(Self {
-            gate <- new_mutex!(Resources::default(), "rdma::gate"),
+            gate <- new_mutex!((), "rdma::gate"),
+            channel <- SpinLockBh::new(Resources::default(), c"rdma::channel", static_lock_class!()),
             inbox <- SpinLockIrq::new(inbox, c"rdma::inbox", static_lock_class!()),
             spawner: spawner.clone(),
             reaper,
@@ -158,16 +164,13 @@ impl Shared {
     }
 
     /// Runs `f` inside the gate, unless the id has failed. The pointer is valid until it returns.
-    pub(crate) fn enter<T>(
-        &self,
-        f: impl FnOnce(*mut c::rdma_cm_id, &mut Resources) -> Result<T>,
-    ) -> Result<T> {
-        let mut resources = self.gate.lock();
+    pub(crate) fn enter<T>(&self, f: impl FnOnce(*mut c::rdma_cm_id) -> Result<T>) -> Result<T> {
+        let _gate = self.gate.lock();
         let id = {
             let inbox = self.inbox.lock();
             inbox.id.filter(|_| inbox.failure.is_none())
         };
-        support::no_io(|| f(id.ok_or(ENOTCONN)?.0.as_ptr(), &mut resources))
+        support::no_io(|| f(id.ok_or(ENOTCONN)?.0.as_ptr()))
     }
 
     /// Ends the id, unless it has already ended. This can be called in any context.
@@ -199,7 +202,7 @@ impl Shared {
         if overtaken {
             let event = c::ib_event_type_IB_EVENT_COMM_EST;
             // SAFETY: The id is valid inside the gate, and the call checks its state.
-            let _ = self.enter(|id, _| Ok(unsafe { c::rdma_notify(id, event) }));
+            let _ = self.enter(|id| Ok(unsafe { c::rdma_notify(id, event) }));
         }
     }
 

@@ -21,7 +21,7 @@ impl<S> Id<S> {
             ..Default::default()
         };
         // SAFETY: The id is valid inside the gate, and we take its mutex as the callback requires.
-        self.shared().enter(|id, _| unsafe {
+        self.shared().enter(|id| unsafe {
             c::rdma_lock_handler(id);
             let result = event::on_cm_event(id, &mut event);
             c::rdma_unlock_handler(id);
@@ -31,7 +31,7 @@ impl<S> Id<S> {
 
     /// Puts the queue pair of a connecting id into the error state, behind the layer's back.
     pub fn break_queue_pair(&self) -> Result {
-        self.shared().enter(|id, _| {
+        self.shared().enter(|id| {
             // SAFETY: The id is valid inside the gate, and the call checks its state.
             to_result(unsafe { c::rdma_disconnect(id) })
         })

@@ -311,6 +311,21 @@ impl Sizes {
         }
     }
 
+    /// The most that a lane and its session take for buffers before they carry anything, in bytes.
+    pub fn minimum(&self, wire: Wire) -> usize {
+        let paged = |size: usize| size.max(self.page_size);
+        match wire {
+            Wire::V1(framing) => {
+                let plan = self.message_plan(framing, Peer::C);
+                plan.buffers() * paged(plan.buffer_size()) + plan.spare_pages * self.page_size
+            }
+            Wire::V2 => {
+                let BytePlan { idle, chunk, .. } = self.byte_plan();
+                idle.count * idle.size + 2 * (paged(chunk.data) + paged(chunk.control))
+            }
+        }
+    }
+
     /// What is used in place of `sndbuf-size` and `rcvbuf-size`, for each that is out of range.
     pub fn limits(&self, wire: Wire) -> [Option<usize>; 2] {
         let idle = self.idle();

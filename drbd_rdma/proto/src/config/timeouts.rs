@@ -60,6 +60,10 @@ pub struct Timeouts {
     pub packet: Duration,
     /// How long a lane may be stuck while another works.
     pub silence: Duration,
+    /// How long a lane of wire version 2, which is one of several, may be idle before it is probed.
+    pub idle: Duration,
+    /// How much longer than expected an answer may take, before it counts against its lane.
+    pub lag: Duration,
     /// How long later messages may wait for a missing one.
     pub gap: Duration,
     /// How long a close goes on waiting when all lanes are stuck.
@@ -88,6 +92,10 @@ impl Timeouts {
             // A silent lane must be replaced well before a send or a two-phase commit times out.
             // It takes two ticks to see that another lane works.
             silence: whole_ticks((drbd.ping_timeout * 2).min(drbd.timeout / 2).max(2 * TICK)),
+            // DRBD's pings go on every lane, so this only adds a look between two of them.
+            idle: whole_ticks(drbd.ping_interval / 2),
+            // It is less than the wait for a lost packet, and more than a busy host's hiccups.
+            lag: (drbd.ping_timeout / 10).max(Duration::from_millis(30)),
             // Any stall that DRBD would ride out is shorter than this.
             gap: whole_ticks(drbd.ping_interval + drbd.ping_timeout + drbd.timeout),
             // A peer that has been silent for this long is dead by DRBD's own measure.

@@ -89,15 +89,26 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
         }
     }
 
-    /// Closes a lane that has been silent for too long, and orders the probes that will tell.
-    pub(super) fn close_silent_lane(&mut self, timeouts: &Timeouts, failover: bool) {
-        let silent = self.find_silent_lane(timeouts, failover);
+    /// Closes a lane that has been silent for too long, and orders the probes that will tell. A
+    /// lane gets one after it has been `idle`.
+    pub(super) fn close_silent_lane(
+        &mut self,
+        timeouts: &Timeouts,
+        idle: Duration,
+        failover: bool,
+    ) {
+        let silent = self.find_silent_lane(timeouts, idle, failover);
         if let Some(lane) = silent.and_then(|index| self.get_mut(index)) {
             lane.close(PathError::Silent);
         }
     }
 
-    fn find_silent_lane(&mut self, timeouts: &Timeouts, failover: bool) -> Option<usize> {
+    fn find_silent_lane(
+        &mut self,
+        timeouts: &Timeouts,
+        idle: Duration,
+        failover: bool,
+    ) -> Option<usize> {
         self.active().nth(1)?;
         let lanes = self.active().map(|(index, lane)| (index, lane.stuck));
         let (worst, stuck) = lanes.max_by_key(|&(_, stuck)| stuck)?;
@@ -110,7 +121,7 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
         // An idle lane is probed now and then, and on every tick once another has been stuck for
         // a whole one.
         self.all_mut()
-            .filter(|lane| stuck > TICK || lane.quiet >= timeouts.silence)
+            .filter(|lane| stuck > TICK || lane.quiet >= idle)
             .for_each(F::probe);
         // Another lane must have worked in the second half of the wait. One that fell silent soon
         // after the first has probably met the same fault.

@@ -38,6 +38,8 @@ pub struct LaneFigures {
     pub window: Option<usize>,
     /// How long the peer's software takes to answer, on average. Only wire version 2 measures that.
     pub round_trip: Option<Duration>,
+    /// It has been reported for lagging behind another, and has not recovered.
+    pub lagging: bool,
 }
 
 /// What there is to show about a lane.

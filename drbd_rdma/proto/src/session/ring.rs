@@ -11,12 +11,14 @@ use crate::{
     error::Errno, //
 };
 
-/// A first-in, first-out queue that only grows when it is told to.
+/// A first-in, first-out queue that only changes its size when it is told to.
 #[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq))]
 pub(super) struct Ring<D: Driver, T: Modelled> {
     slots: D::Vec<Option<T>>,
     head: usize,
     len: usize,
+    /// The capacity that it was made with.
+    least: usize,
 }
 
 impl<D: Driver, T: Modelled> Ring<D, T> {
@@ -25,15 +27,23 @@ impl<D: Driver, T: Modelled> Ring<D, T> {
             slots: driver.collect(capacity, || Ok(None))?,
             head: 0,
             len: 0,
+            least: capacity,
         })
     }
 
     /// Makes room for `capacity` items if memory is at hand, and tells whether there is that room.
     pub(super) fn reserve(&mut self, driver: &D, capacity: usize) -> bool {
-        if capacity <= self.slots.len() {
-            return true;
+        capacity <= self.slots.len() || self.resize(driver, capacity.next_power_of_two())
+    }
+
+    /// Goes back to its first size, if it is empty and memory for that is at hand.
+    pub(super) fn shrink(&mut self, driver: &D) {
+        if self.len == 0 && self.slots.len() > self.least {
+            self.resize(driver, self.least);
         }
-        let capacity = capacity.next_power_of_two();
+    }
+
+    fn resize(&mut self, driver: &D, capacity: usize) -> bool {
         let Ok(mut slots) = driver.vec(capacity, Need::Optional) else {
             return false;
         };

@@ -14,7 +14,8 @@ use super::{
     v1,
     v2,
     End,
-    Occupancy, //
+    Occupancy,
+    Written, //
 };
 use crate::{
     config::timeouts::Timeouts,
@@ -53,8 +54,8 @@ pub(super) trait Streams<D: Driver> {
 
     fn add_lane(&mut self, lane: BoxedLane<D, Self::Flow>) -> Result<LaneId, PathError>;
 
-    /// Takes as much of `payload` as there is room for.
-    fn write(&mut self, stream: Stream, payload: &mut impl Payload<D>) -> Result<(), Errno>;
+    /// Takes the start of `payload`, or all of it.
+    fn write(&mut self, stream: Stream, payload: &mut impl Payload<D>) -> Result<Written, Errno>;
 
     /// Posts all that can be posted, as one chain on each lane. While data is `held`, only full
     /// messages of it leave.
@@ -63,7 +64,7 @@ pub(super) trait Streams<D: Driver> {
     fn transmit(&mut self, held: bool);
 
     /// Collects a batch of completions from each link.
-    fn poll_links(&mut self) -> Pass;
+    fn poll_links(&mut self, timeouts: &Timeouts) -> Pass;
 
     /// Takes the stream's next message, if it has arrived.
     fn take(&mut self, stream: Stream) -> Option<Incoming<D>>;

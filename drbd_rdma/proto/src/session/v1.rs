@@ -29,7 +29,8 @@ use super::{
         Streams, //
     },
     End,
-    Occupancy, //
+    Occupancy,
+    Written, //
 };
 use crate::{
     config::{
@@ -113,8 +114,12 @@ impl<D: Driver> Streams<D> for Messages<D> {
         self.lanes.add(lane)
     }
 
-    fn write(&mut self, stream: Stream, payload: &mut impl Payload<D>) -> Result<(), Errno> {
-        self.outgoing[stream].write(payload)
+    fn write(&mut self, stream: Stream, payload: &mut impl Payload<D>) -> Result<Written, Errno> {
+        self.outgoing[stream].write(payload)?;
+        Ok(match payload.remaining() {
+            0 => Written::All,
+            _ => Written::Blocked,
+        })
     }
 
     fn transmit(&mut self, held: bool) {
@@ -130,7 +135,7 @@ impl<D: Driver> Streams<D> for Messages<D> {
         }
     }
 
-    fn poll_links(&mut self) -> Pass {
+    fn poll_links(&mut self, _: &Timeouts) -> Pass {
         let mut pass = Pass::default();
         self.lanes.leave_cut_lanes();
         for index in 0..MAX_LANES {
@@ -165,7 +170,8 @@ impl<D: Driver> Streams<D> for Messages<D> {
             self.lanes.close_all(error);
             return Some(End::Failed);
         }
-        self.lanes.close_silent_lane(timeouts, self.plan.failover);
+        self.lanes
+            .close_silent_lane(timeouts, timeouts.silence, self.plan.failover);
         None
     }
 

@@ -12,15 +12,19 @@
 //! | `credits`, `wish` | the peer's buffers on a lane: those that we may fill, and those that we ask for |
 //! | `pool` | our own buffers on a lane |
 //! | `window` | a lane's round trips, and how much it may have in flight |
+//! | `standing` | whether a lane keeps up with the others |
 //! | `flow` | all these for one lane, and the trailers that they go into |
-//! | `transmit`, `receive` | what is posted on which lane, and what is made of arrivals and losses |
+//! | `balance` | which lane gets the next data |
+//! | `transmit`, `receive` | what is posted and when, and what is made of arrivals and losses |
 
+mod balance;
 mod credits;
 mod flow;
 mod inbox;
 mod outbox;
 mod pool;
 mod receive;
+mod standing;
 mod transmit;
 mod window;
 mod wish;
@@ -42,7 +46,8 @@ use super::{
         Streams, //
     },
     End,
-    Occupancy, //
+    Occupancy,
+    Written, //
 };
 use crate::{
     config::{
@@ -163,11 +168,22 @@ impl<D: Driver> Streams<D> for Bytes<D> {
         self.lanes.add(lane)
     }
 
-    fn write(&mut self, stream: Stream, payload: &mut impl Payload<D>) -> Result<(), Errno> {
-        let capacity = self.capacity(stream);
-        self.outgoing[stream].write(&self.driver, payload, capacity, stream == Stream::Data);
-        self.writer_waits[stream] = payload.remaining() > 0;
-        Ok(())
+    fn write(&mut self, stream: Stream, payload: &mut impl Payload<D>) -> Result<Written, Errno> {
+        let (capacity, outbox) = (self.capacity(stream), &mut self.outgoing[stream]);
+        let turn = outbox.len() + self.plan.largest;
+        outbox.write(
+            &self.driver,
+            payload,
+            capacity.min(turn),
+            stream == Stream::Data,
+        );
+        let written = match payload.remaining() {
+            0 => Written::All,
+            _ if (turn..capacity).contains(&outbox.len()) => Written::Turn,
+            _ => Written::Blocked,
+        };
+        self.writer_waits[stream] = written == Written::Blocked;
+        Ok(written)
     }
 
     fn transmit(&mut self, held: bool) {
@@ -175,11 +191,21 @@ impl<D: Driver> Streams<D> for Bytes<D> {
         self.lanes.all_mut().for_each(Lane::post);
     }
 
-    fn poll_links(&mut self) -> Pass {
+    fn poll_links(&mut self, timeouts: &Timeouts) -> Pass {
         let mut pass = Pass::default();
         self.lanes.leave_cut_lanes();
         for index in 0..MAX_LANES {
-            self.poll_link(index, &mut pass);
+            self.poll_link(index, timeouts, &mut pass);
+        }
+        if self
+            .lanes
+            .all()
+            .all(|lane| lane.flow.is_at_its_least(&self.plan))
+        {
+            for stream in Stream::BOTH {
+                self.outgoing[stream].shrink(&self.driver);
+                self.incoming[stream].shrink(&self.driver);
+            }
         }
         pass.readable = self.incoming.data.is_ready();
         pass
@@ -214,7 +240,8 @@ impl<D: Driver> Streams<D> for Bytes<D> {
             self.lanes.close_all(PathError::Gap);
             return Some(End::Failed);
         }
-        self.lanes.close_silent_lane(timeouts, true);
+        self.compare_lanes(timeouts);
+        self.lanes.close_silent_lane(timeouts, timeouts.idle, true);
         let Presence::Absent(age) = &mut self.peer else {
             return None;
         };

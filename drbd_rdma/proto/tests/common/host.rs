@@ -33,6 +33,8 @@ pub fn pattern(offset: usize, len: usize) -> &'static [u8] {
 thread_local! {
     /// The largest allocation that is to be had without a wait.
     pub static AT_HAND: Cell<usize> = const { Cell::new(usize::MAX) };
+    /// The module has reached its limit on memory.
+    pub static AT_THE_LIMIT: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn allocate(size: usize, need: Need) -> Result<(), Errno> {

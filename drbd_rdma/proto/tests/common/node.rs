@@ -9,7 +9,7 @@ use super::{
 use proto::{
     timeouts::TICK, Buffers, Config, DeviceLimits, DrbdTimeouts, Framing, Greeting, Identity,
     Incoming, Instant, LaneId, PathError, PerStream, Plan, Queues, Seq, Session, Sizes, Stream,
-    Timeouts, BLOCK, SMALL,
+    Timeouts, Written, BLOCK, SMALL,
 };
 use std::time::Duration;
 
@@ -176,10 +176,15 @@ impl Node {
 
     /// Goes on with the stream's write.
     pub fn resume(&mut self, stream: Stream) {
-        let write = &mut self.writes[stream];
-        let more = write.more;
-        if write.remaining > 0 && self.session.write(stream, write, more).is_ok() {
+        while self.writes[stream].remaining > 0 {
+            let (more, write) = (self.writes[stream].more, &mut self.writes[stream]);
+            let Ok(written) = self.session.write(stream, write, more) else {
+                break;
+            };
             self.call(|_| ());
+            if written != Written::Turn {
+                break;
+            }
         }
     }
 

@@ -2,10 +2,10 @@
 
 //! One end of a connection. A session calls it as a [`Link`], and a test plays the device.
 
-use super::host::{allocate, Fragment};
+use super::host::{allocate, Fragment, AT_THE_LIMIT};
 use proto::{
     Errno, Grant, Immediate, Instant, LaneEvent, Link, Need, PathError, PerStream, Polled, Queues,
-    Received, Stream, Trailer, WorkRequest, SMALL,
+    Received, Stream, Trailer, WorkRequest, OVER_THE_LIMIT, SMALL,
 };
 use std::{
     collections::VecDeque,
@@ -317,6 +317,9 @@ impl Link for QueuePair {
 
     fn add_buffer(&mut self, size: usize, need: Need) -> Result<(), Errno> {
         assert!(self.buffers() < self.queues.receives, "too many buffers");
+        if need == Need::Optional && AT_THE_LIMIT.get() {
+            return Err(OVER_THE_LIMIT);
+        }
         allocate(size, need)?;
         self.returned
             .push(size.next_power_of_two().max(self.page_size));

@@ -4,7 +4,7 @@
 
 use crate::{
     common::{
-        host::{Write, AT_HAND},
+        host::{Write, AT_HAND, AT_THE_LIMIT},
         net::End as Half,
         queue_pair::{Call, Cargo, Packet},
     },
@@ -14,7 +14,7 @@ use proto::{
     timeouts::{MEMORY_TICKS, TICK},
     End, LaneEvent, PathError, PerStream, Stock,
     Stream::{Control, Data},
-    Tally, Trailer, Violation, BLOCK,
+    Tally, Trailer, Violation, Written, BLOCK,
 };
 use std::time::Duration;
 
@@ -185,6 +185,41 @@ fn data_moves_with_no_memory_to_spare_and_with_only_small_pieces() {
             Some(most - Trailer::LEN)
         );
     }
+}
+
+#[test]
+fn at_the_limit_on_memory_a_lane_keeps_its_buffers_while_busy_and_frees_them_after() {
+    let mut duo = Duo::new(1);
+    let idle = duo.figures(1).buffer_bytes;
+    duo.write(Data, MIB);
+    duo.settle();
+    let grown = duo.figures(1).buffer_bytes;
+    AT_THE_LIMIT.set(true);
+    duo.write(Data, 16 * MIB);
+    duo.settle();
+    assert!(duo.is_delivered() && grown > idle);
+    assert_eq!(duo.figures(1).buffer_bytes, grown);
+    duo.tick(2 * usize::from(MEMORY_TICKS) + 2);
+    assert!(duo.figures(1).buffer_bytes <= idle);
+}
+
+#[test]
+fn idle_lanes_are_probed_twice_between_drbds_pings() {
+    let mut duo = Duo::new(2);
+    duo.tick(42);
+    assert_eq!(duo.sent.len(), 2 * 2 * 2);
+}
+
+#[test]
+fn a_large_write_lets_go_of_the_session_after_each_message() {
+    let mut node = Duo::new(1).node(0).clone();
+    let mut write = Write {
+        remaining: MIB,
+        ..Write::default()
+    };
+    let written = [(); 8].map(|()| node.session.write(Data, &mut write, false).unwrap());
+    assert_eq!(written[..7], [Written::Turn; 7]);
+    assert_eq!(written[7], Written::All);
 }
 
 #[test]

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! Long sessions with real sizes and real bytes, in a random order of events.
+//! Long sessions with real sizes and real bytes: in a random order of events, and in `speed` on time.
 //!
 //! A failure names its seed, and `SEED=<number>` runs that one alone.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod run;
+mod speed;
+mod timed;
 
 use run::{Run, Tally};
 use std::{env, ops::Range, panic};

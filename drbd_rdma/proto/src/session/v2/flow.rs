@@ -9,7 +9,11 @@ use super::{
         RESERVED, //
     },
     pool::Pool,
-    window::Window,
+    standing::Standing,
+    window::{
+        Trip,
+        Window, //
+    },
     wish::Wish, //
 };
 use crate::{
@@ -61,6 +65,7 @@ enum Shrinking {
 pub(in crate::session) struct Flow {
     pub(super) credits: Credits,
     pub(super) window: Window,
+    pub(super) standing: Standing,
     pub(super) pool: Pool,
     wish: Wish,
     shrinking: Shrinking,
@@ -107,6 +112,7 @@ impl Flow {
         let flow = Self {
             credits: Credits::new(),
             window: Window::new(plan),
+            standing: Standing::new(),
             pool: Pool::new(&mut link, plan)?,
             wish: Wish::new(plan.idle),
             shrinking: Shrinking::Left(0),
@@ -137,6 +143,7 @@ impl Flow {
     pub(super) fn tick(&mut self, plan: &BytePlan) {
         self.pinched = self.pinched.saturating_sub(1);
         self.pool.tick();
+        self.standing.tick();
         if self.wish.tick(plan.idle) {
             (self.shrinking, self.wants_answer) = (Shrinking::Due, true);
         }
@@ -148,6 +155,11 @@ impl Flow {
             && self.pinched == 0
             && self.pool.is_idle()
             && self.wish.get() == plan.idle
+    }
+
+    /// Whether neither side has asked for more buffers than an idle lane has.
+    pub(super) fn is_at_its_least(&self, plan: &BytePlan) -> bool {
+        self.wish.get() == plan.idle && self.pool.count() <= plan.idle.count + 1
     }
 
     /// Raises the wish to what it takes to send messages of `len`, with `backlog` more to follow.
@@ -204,6 +216,7 @@ impl<D: Driver> lane::Flow<D> for Flow {
             buffer_bytes: self.pool.bytes(),
             window: Some(self.window.size()),
             round_trip: self.window.round_trip(),
+            lagging: self.standing.is_reported(),
         }
     }
 }
@@ -278,25 +291,25 @@ impl<D: Driver> Lane<D, Flow> {
         self.link.note(LaneEvent::Sent(len));
     }
 
-    /// Books what a message with `len` stream bytes says about this lane. Returns whether that
-    /// answers our question.
+    /// Books what a message with `len` stream bytes says about this lane. Returns the round trip, if
+    /// that answers our question.
     pub(super) fn book(
         &mut self,
         trailer: &Trailer,
         len: usize,
         plan: &BytePlan,
-    ) -> Result<bool, Violation> {
+    ) -> Result<Option<Trip>, Violation> {
         self.note_sign_of_life();
         let flow = &mut self.flow;
         flow.pool.fill(trailer.wish)?;
         flow.credits.add(trailer.grant)?;
-        let answered = flow
+        let trip = flow
             .window
             .confirm(trailer.seen, || self.link.now(), plan)?;
         flow.seen.add(len);
         flow.owes_answer |= trailer.asks;
         flow.may_send = true;
-        if answered && flow.shrinking == Shrinking::Asked {
+        if trip.is_some() && flow.shrinking == Shrinking::Asked {
             flow.shrinking = Shrinking::Left(flow.credits.count());
         }
         if self.large_packets == LargePackets::Tried && flow.window.has_seen(flow.first_large) {
@@ -305,7 +318,7 @@ impl<D: Driver> Lane<D, Flow> {
         if core::mem::replace(&mut flow.peer_name, trailer.lane) == 0 {
             self.link.note(LaneEvent::Understood);
         }
-        Ok(answered)
+        Ok(trip)
     }
 
     /// Gives the link back a buffer that has been read.

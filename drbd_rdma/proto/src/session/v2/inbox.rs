@@ -56,6 +56,11 @@ impl<D: Driver> Inbox<D> {
         self.messages.reserve(driver, self.messages.len() + count)
     }
 
+    /// Gives up the room that it has gained, if it is empty.
+    pub(super) fn shrink(&mut self, driver: &D) {
+        self.messages.shrink(driver);
+    }
+
     /// Keeps a message until it is read, or gives it back if all of it has come before.
     pub(super) fn insert(
         &mut self,

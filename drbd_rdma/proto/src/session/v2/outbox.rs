@@ -160,6 +160,12 @@ impl<D: Driver> Outbox<D> {
         }
     }
 
+    /// Gives up the room that it has gained, if it is empty.
+    pub(super) fn shrink(&mut self, driver: &D) {
+        self.extents.shrink(driver);
+        self.chunks.shrink(driver);
+    }
+
     fn append(&mut self, len: usize, source: Source<D>) {
         let start = self.end;
         self.end += len as u64;

@@ -18,7 +18,8 @@ use crate::{
     },
     error::{
         Errno,
-        Violation, //
+        Violation,
+        OVER_THE_LIMIT, //
     },
     wire::trailer::Stock, //
 };
@@ -38,6 +39,8 @@ pub(super) struct Pool {
     wish: Stock,
     /// An allocation of this size has failed since the last tick.
     refused: Option<usize>,
+    /// One has failed for a reason that would stop smaller ones too.
+    capped: bool,
 }
 
 impl Pool {
@@ -54,6 +57,7 @@ impl Pool {
             unannounced: idle,
             wish: idle,
             refused: None,
+            capped: false,
         })
     }
 
@@ -111,6 +115,7 @@ impl Pool {
     /// How many more buffers there should be.
     pub(super) fn shortfall(&self, plan: &BytePlan) -> usize {
         match self.refused {
+            _ if self.capped => 0,
             Some(refused) if refused <= plan.idle.size => 0,
             _ => self.target(plan).count.saturating_sub(self.count),
         }
@@ -125,17 +130,23 @@ impl Pool {
     }
 
     /// Adds a buffer if memory is at hand, and tells whether it was.
-    pub(super) fn grow(&mut self, link: &mut impl Link, plan: &BytePlan) -> bool {
+    pub(super) fn grow(&mut self, link: &mut impl Link, need: Need, plan: &BytePlan) -> bool {
         let size = self.target(plan).size;
         if self.refused.is_some_and(|refused| refused <= size)
-            || link.add_buffer(size, Need::Optional).is_err()
+            || (self.capped && need == Need::Optional)
         {
-            self.refused = Some(size);
             return false;
         }
-        (self.count, self.bytes) = (self.count + 1, self.bytes + size);
-        self.note_empty(size);
-        true
+        let added = link.add_buffer(size, need);
+        match added {
+            Ok(()) => {
+                (self.count, self.bytes) = (self.count + 1, self.bytes + size);
+                self.note_empty(size);
+            }
+            Err(OVER_THE_LIMIT) => self.cap(),
+            Err(_) => self.refused = Some(size),
+        }
+        added.is_ok()
     }
 
     /// Posts a buffer that has been read again, or else replaces or frees it.
@@ -148,7 +159,11 @@ impl Pool {
         let (size, target) = (D::size(&buffer), self.target(plan));
         // Those that are kept from data must go on circulating, however many DRBD has not read.
         let surplus = self.count > target.count && self.theirs + self.unannounced.count >= RESERVED;
-        if surplus || (size != target.size && self.grow(link, plan)) {
+        let need = match target.size < size {
+            true => Need::Smaller,
+            false => Need::Optional,
+        };
+        if surplus || (size != target.size && self.grow(link, need, plan)) {
             self.count -= 1;
             self.bytes = self.bytes.saturating_sub(size.max(plan.idle.size));
             link.discard(buffer);
@@ -158,12 +173,17 @@ impl Pool {
         link.give_back(buffer)
     }
 
+    /// Stops all growth until the next tick.
+    pub(super) fn cap(&mut self) {
+        self.capped = true;
+    }
+
     /// Memory that was refused may be tried for again.
     pub(super) fn tick(&mut self) {
-        self.refused = None;
+        (self.refused, self.capped) = (None, false);
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.refused.is_none()
+        self.refused.is_none() && !self.capped
     }
 }

@@ -8,10 +8,15 @@ use super::{
     Presence, //
 };
 use crate::{
+    config::{
+        sizes::MAX_LANES,
+        timeouts::Timeouts, //
+    },
     driver::{
         Driver,
         LaneEvent,
         Link,
+        Need,
         Received, //
     },
     error::{
@@ -34,11 +39,16 @@ const GROWTH: usize = 32;
 
 impl<D: Driver> Bytes<D> {
     /// Returns `None` if there is no such lane.
-    pub(super) fn poll_link(&mut self, index: usize, pass: &mut Pass) -> Option<()> {
+    pub(super) fn poll_link(
+        &mut self,
+        index: usize,
+        timeouts: &Timeouts,
+        pass: &mut Pass,
+    ) -> Option<()> {
         let polled = self.lanes.get_mut(index)?.poll();
         pass.more |= polled.more;
         while let Some(received) = self.lanes.get_mut(index)?.link.next_received() {
-            if let Err(violation) = self.receive(index, received, pass) {
+            if let Err(violation) = self.receive(index, received, timeouts, pass) {
                 self.lanes.get_mut(index)?.close(violation.into());
                 pass.end = Some(End::Failed);
             }
@@ -53,6 +63,7 @@ impl<D: Driver> Bytes<D> {
         &mut self,
         index: usize,
         Received { buffer, len, .. }: Received<D::Buffer>,
+        timeouts: &Timeouts,
         pass: &mut Pass,
     ) -> Result<(), Violation> {
         let Some(lane) = self.lanes.get_mut(index) else {
@@ -69,8 +80,8 @@ impl<D: Driver> Bytes<D> {
         }
         let message = D::contents(&buffer).get(..len).ok_or(Violation::Frame)?;
         let (trailer, layout) = Trailer::parse(message)?;
-        let answered = lane.book(&trailer, layout.len(), &self.plan)?;
-        if answered && lane.flow.asked_parting {
+        let trip = lane.book(&trailer, layout.len(), &self.plan)?;
+        if trip.is_some() && lane.flow.asked_parting {
             self.goodbye = Goodbye::Heard;
         }
 
@@ -95,7 +106,8 @@ impl<D: Driver> Bytes<D> {
             lane.recycle(buffer, &self.plan);
         }
         // An answer may have widened the window.
-        pass.released |= self.note(&trailer)? || answered;
+        pass.released |= self.note(&trailer)? || trip.is_some();
+        trip.and_then(|trip| self.judge(index, trip, timeouts));
         Ok(())
     }
 
@@ -122,20 +134,20 @@ impl<D: Driver> Bytes<D> {
     fn grow_pool(&mut self, index: usize) -> Option<()> {
         let lane = self.lanes.get(index).filter(|lane| lane.is_active())?;
         let count = Some(lane.flow.pool.shortfall(&self.plan).min(GROWTH)).filter(|&n| n > 0)?;
-        let all = count
-            + (self.lanes.all())
-                .map(|lane| lane.flow.pool.count())
-                .sum::<usize>();
-        for stream in Stream::BOTH {
-            self.incoming[stream]
-                .reserve(&self.driver, all)
-                .then_some(())?;
-        }
+        let present: usize = self.lanes.all().map(|lane| lane.flow.pool.count()).sum();
+        // Lanes that join later bring buffers too, and must not depend on memory being at hand.
+        let all = count + present + MAX_LANES * (self.plan.idle.count + 1);
+        let room = (Stream::BOTH.into_iter())
+            .all(|stream| self.incoming[stream].reserve(&self.driver, all));
         let lane = self.lanes.get_mut(index)?;
+        if !room {
+            lane.flow.pool.cap();
+            return None;
+        }
         (0..count).try_for_each(|_| {
             lane.flow
                 .pool
-                .grow(&mut lane.link, &self.plan)
+                .grow(&mut lane.link, Need::Optional, &self.plan)
                 .then_some(())
         })
     }

@@ -31,33 +31,11 @@ use crate::{
     }, //
 };
 
-/// Lanes whose bytes in flight differ by less count as equally busy, so that neighbouring messages
-/// share a doorbell and light traffic stays in order.
-const SAME_LOAD: u32 = 128 << 10;
+/// Where lanes are compared, one message in so many asks for an answer, and on a lane that is in
+/// doubt every one that can. A question that rides on data shows what becomes of data.
+const SAMPLE_INTERVAL: u16 = 16;
 
 impl<D: Driver> Bytes<D> {
-    /// Whether the lane can take the next data.
-    fn accepts_data(&self, lane: &Lane<D, Flow>) -> bool {
-        let purpose = match self.next_data == self.outgoing.data.acknowledged() {
-            true => Purpose::OldestData,
-            false => Purpose::Data,
-        };
-        lane.is_open()
-            && lane.sends.accepts(Stream::Data)
-            && lane.flow.credits.allow(purpose)
-            && lane.flow.credits.room() > 0
-            && lane.flow.window.room() > 0
-    }
-
-    /// The least busy lane that can.
-    fn best_lane(&self) -> Option<usize> {
-        let lanes = self.lanes.active();
-        lanes
-            .filter(|(_, lane)| self.accepts_data(lane))
-            .min_by_key(|(_, lane)| lane.flow.window.in_flight().bytes / SAME_LOAD)
-            .map(|(index, _)| index)
-    }
-
     /// The control bytes that should go on this lane next. They are always copied by the link, so
     /// that an acknowledgement never waits for a mapping.
     fn next_control(&self, lane: &Lane<D, Flow>) -> Option<Cut> {
@@ -81,11 +59,11 @@ impl<D: Driver> Bytes<D> {
             0 => flow.credits.room(),
             _ => flow.credits.room().min(BLOCK),
         };
-        // Where messages queue anyway, a small one waits until the last has completed, and grows
+        // Where messages queue anyway, a small one waits until only one is ahead of it, and grows
         // meanwhile. So batches follow the load, need no timer, and cost a long link nothing.
         let gathers = flow.trickling
             && flow.window.is_congested()
-            && lane.sends.awaits_completion()
+            && lane.sends.awaited() > 1
             && backlog < self.plan.largest / 2;
         let cut = (self.outgoing.data).cut(self.next_data, room, flow.most_fragments);
         let waits = gathers || (held && cut.len == backlog);
@@ -126,6 +104,7 @@ impl<D: Driver> Bytes<D> {
             stretch: Some((Stream::Data, cut.start)),
             ..self.trailer()
         };
+        let compared = self.lanes.active().nth(1).is_some();
         let (lane, outbox) = (self.lanes.get_mut(index)?, &mut self.outgoing.data);
         let (flow, rest) = (&mut lane.flow, outbox.len_from(cut.end()));
         let ideal = match rest {
@@ -141,6 +120,12 @@ impl<D: Driver> Bytes<D> {
         flow.wants_answer |= rest > 0
             && !flow.window.has_question()
             && (flow.window.room() <= cut.len || flow.credits.count() <= Purpose::Data as usize);
+        let interval = if flow.standing.is_blameless() {
+            SAMPLE_INTERVAL
+        } else {
+            0
+        };
+        flow.wants_answer |= compared && flow.window.unasked() >= Some(interval);
 
         let staged = lane.stage(trailer, cut.len, outbox.lead(&cut), outbox.bulk(cut));
         if staged == Ok(true) {

@@ -15,14 +15,25 @@ use crate::{
 use core::time::Duration;
 
 /// A delay that says nothing about queues, because waking a thread can take as long.
-const JITTER: Duration = Duration::from_micros(250);
+pub(super) const JITTER: Duration = Duration::from_micros(250);
+
+/// The fewest bytes in flight with which a round trip says something about the rate.
+const LOADED: u32 = 64 << 10;
+
+/// The time from a question to its answer, or until now.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Trip {
+    pub(super) took: Duration,
+    /// The bytes that were in flight with the question.
+    pub(super) ahead: u32,
+}
 
 /// A message that has asked for an answer. A lane has one at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Question {
-    /// How many messages the lane had sent, with this one.
-    number: u16,
     asked: Instant,
+    /// The bytes that were in flight with it.
+    ahead: u32,
     /// It had next to nothing of ours to queue behind.
     alone: bool,
 }
@@ -34,12 +45,16 @@ pub(super) struct Window {
     /// What the peer has said that it has seen of that.
     seen: Tally,
     question: Option<Question>,
+    /// How many messages the lane had sent with its latest question.
+    asked_with: u16,
     /// The window has been full since the last answer.
     was_full: bool,
     /// The round trip of the link itself.
     idle_trip: Option<Duration>,
     last_trip: Duration,
     average_trip: Option<Duration>,
+    /// What each [`LOADED`] in flight adds to a round trip, on average.
+    pace: Option<Duration>,
 }
 
 /// Moves `average` an eighth of the way to `sample`.
@@ -56,10 +71,12 @@ impl Window {
             sent: Tally::default(),
             seen: Tally::default(),
             question: None,
+            asked_with: 0,
             was_full: false,
             idle_trip: None,
             last_trip: Duration::ZERO,
             average_trip: None,
+            pace: None,
         }
     }
 
@@ -69,6 +86,23 @@ impl Window {
 
     pub(super) fn round_trip(&self) -> Option<Duration> {
         self.average_trip
+    }
+
+    pub(super) fn last_trip(&self) -> Option<Duration> {
+        self.idle_trip.and(Some(self.last_trip))
+    }
+
+    /// The round trip to expect with `bytes` in flight. If this lane has never carried enough to
+    /// tell, it is taken to be as fast as `like`.
+    pub(super) fn forecast(&self, bytes: u32, like: &Self) -> Duration {
+        let pace = self.pace.or(like.pace).unwrap_or_default();
+        let queue = pace.saturating_mul(bytes / (LOADED / 16)) / 16;
+        self.idle_trip.unwrap_or_default().saturating_add(queue)
+    }
+
+    /// Lets the lane start afresh, as what it has delivered lately says nothing about its future.
+    pub(super) fn forget_pace(&mut self) {
+        self.pace = None;
     }
 
     pub(super) fn sent(&self) -> Tally {
@@ -93,6 +127,19 @@ impl Window {
         self.question.is_some()
     }
 
+    /// How long the question has waited, if there is one.
+    pub(super) fn pending(&self, now: Instant) -> Option<Trip> {
+        self.question.map(|question| Trip {
+            took: now.since(question.asked),
+            ahead: question.ahead,
+        })
+    }
+
+    /// How many messages have followed the last question, if that has been answered.
+    pub(super) fn unasked(&self) -> Option<u16> {
+        (!self.has_question()).then(|| self.sent.messages.wrapping_sub(self.asked_with))
+    }
+
     /// Whether the last round trip has taken more than `times` that of an idle link.
     fn is_slower_than(&self, times: u32) -> bool {
         (self.idle_trip)
@@ -110,33 +157,39 @@ impl Window {
         self.sent.add(bytes);
         self.was_full |= self.room() == 0;
         if let Some(asked) = asked {
+            self.asked_with = self.sent.messages;
             self.question = Some(Question {
-                number: self.sent.messages,
                 asked,
+                ahead: self.in_flight().bytes,
                 alone,
             });
         }
     }
 
-    /// The peer has `seen` this much. Returns whether that answers the question.
+    /// The peer has `seen` this much. Returns the round trip, if that answers the question.
     pub(super) fn confirm(
         &mut self,
         seen: Tally,
         now: impl FnOnce() -> Instant,
         plan: &BytePlan,
-    ) -> Result<bool, Violation> {
+    ) -> Result<Option<Trip>, Violation> {
         let (news, in_flight) = (seen.since(self.seen), self.in_flight());
         if news.messages > in_flight.messages || news.bytes > in_flight.bytes {
             return Err(Violation::Acknowledgement);
         }
         self.seen = seen;
-        let Some(question) = self.question.filter(|asked| self.has_seen(asked.number)) else {
-            return Ok(false);
+        let Some(question) = self.question.filter(|_| self.has_seen(self.asked_with)) else {
+            return Ok(None);
         };
         self.question = None;
-        self.measure(now().since(question.asked), question.alone);
+        let (took, ahead) = (now().since(question.asked), question.ahead);
+        self.measure(took, question.alone);
+        if let Some(idle) = self.idle_trip.filter(|_| ahead >= LOADED) {
+            let pace = took.saturating_sub(idle).saturating_mul(16) / (ahead / (LOADED / 16));
+            self.pace = Some(smooth(self.pace, pace));
+        }
         self.resize(plan);
-        Ok(true)
+        Ok(Some(Trip { took, ahead }))
     }
 
     fn measure(&mut self, trip: Duration, alone: bool) {
