@@ -4,7 +4,7 @@
 # Process 1 of a guest. It mounts the usual file systems and serves a shell to the host.
 set -e
 export PATH=/usr/local/sbin:/usr/sbin:/usr/bin
-mkdir -p /dev /usr/lib/modules
+mkdir -p /dev /mnt /usr/lib/modules
 mount -t devtmpfs dev /dev
 mount -t proc proc /proc
 mount -t sysfs sys /sys
