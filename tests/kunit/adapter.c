@@ -219,10 +219,13 @@ static void deliver_completion(struct irq_work *work)
 
 static void deliver_fatal_event(struct irq_work *work)
 {
-	struct ib_qp *qp = container_of(work, struct queues, fatal_event)->qp;
+	struct queues *queues = container_of(work, struct queues, fatal_event);
+	struct ib_qp *qp = queues->qp;
 	struct ib_event event = { qp->device, { .qp = qp }, IB_EVENT_QP_FATAL };
 
 	qp->event_handler(&event, qp->qp_context);
+	/* Until now a poll for another lane's sake must have found nothing. */
+	WRITE_ONCE(queues->failed, true);
 }
 
 static void raise_completion(struct ib_cq *cq, void *context)
@@ -340,7 +343,7 @@ static void fail(struct queues *queues)
 {
 	struct ib_qp_attr broken = { .qp_state = IB_QPS_ERR };
 
-	WRITE_ONCE(queues->failed, true);
+	WRITE_ONCE(queues->failed, !queues->profile->fatal_events);
 	WRITE_ONCE(queues->deaf, queues->profile->fatal_events);
 	ib_modify_qp(queues->qp, &broken, IB_QP_STATE);
 	irq_work_queue(queues->profile->fatal_events ? &queues->fatal_event : &queues->completion);
