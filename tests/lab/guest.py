@@ -87,8 +87,8 @@ class Guest:
         self._shell.close()
         self._monitor.close()
 
-    def pull_cable(self, nic: int) -> None:
-        self._monitor.sendall(f"set_link n{nic} off\n".encode())
+    def set_cable(self, nic: int, *, plugged: bool) -> None:
+        self._monitor.sendall(f"set_link n{nic} {'on' if plugged else 'off'}\n".encode())
 
     @property
     def alive(self) -> bool:

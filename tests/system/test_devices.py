@@ -159,11 +159,17 @@ def test_a_port_that_goes_down_is_left_at_once(lab, lost):
     """With these timeouts, silence alone would take half a minute to tell."""
     cluster = lab.drbd()
     cluster.up(links=2, net={"ping-timeout": 300, "timeout": 600, "ping-int": 120})
-    cluster.a.pull_cable(0) if lost == "cable" else cluster.a.run("ip address flush eth0")
+    if lost == "cable":
+        cluster.a.set_cable(0, plugged=False)
+    else:
+        cluster.a.run("ip address flush eth0")
     cluster.wait_paths(1, timeout=10)
     assert cluster.a.wait_for_message("the device's port is down, or has lost the local address")
     cluster.write()
     assert cluster.connects(cluster.a) == 1
+    # The peer is dialling again, and on soft-iWARP only an answer or TCP's timeout ends that.
+    cluster.a.set_cable(0, plugged=True)
+    cluster.a.run(f"ip address replace {cluster.a.ip()}/24 dev eth0")
 
 
 @pytest.mark.stock
