@@ -65,12 +65,7 @@ impl SendQueue {
 
     /// Whether a work request in it has asked for a completion.
     pub(super) fn awaits_completion(&self) -> bool {
-        self.awaited() > 0
-    }
-
-    /// How many work requests will complete without any more being posted.
-    pub(super) fn awaited(&self) -> usize {
-        self.len - self.unsignalled
+        self.len > self.unsignalled
     }
 
     /// Whether it ends in work requests that will not complete by themselves.

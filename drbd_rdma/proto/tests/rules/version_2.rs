@@ -270,6 +270,44 @@ fn a_silent_lane_is_given_up_and_the_peer_hears_of_that_on_another() {
 }
 
 #[test]
+fn a_lane_whose_sends_complete_is_not_silent_however_late_its_answers() {
+    let mut duo = Duo::new(2);
+    duo.silent = vec![0];
+    duo.write(Data, BLOCK);
+    for _ in 0..10 {
+        duo.on_link(0, 0, |link| link.acknowledged = 1);
+        duo.net.on(0, |node| node.tick()).unwrap();
+        duo.settle();
+    }
+    assert_eq!(duo.net.end(0, 0), Half::Open);
+    assert!(duo.is_delivered());
+}
+
+#[test]
+fn an_answer_that_has_queued_behind_the_peers_data_is_not_late() {
+    for (len, late) in [(1, true), (32 * BLOCK, false)] {
+        let mut duo = Duo::new(2);
+        duo.write(Data, MIB);
+        duo.tick(1);
+        for _ in 0..6 {
+            let ping = Write {
+                remaining: 8,
+                ..Write::default()
+            };
+            duo.net.write(1, Control, ping).unwrap();
+            duo.silent = vec![0];
+            duo.net.on(1, |node| node.tick()).unwrap();
+            duo.write(Data, len);
+            duo.settle();
+            duo.net.on(1, |node| node.wait(TICK / 2)).unwrap();
+            duo.silent.clear();
+            duo.settle();
+        }
+        assert_eq!(duo.figures(1).lagging, late, "{len}");
+    }
+}
+
+#[test]
 fn a_disconnect_is_final_after_a_goodbye_and_otherwise_after_a_wait() {
     let mut duo = Duo::new(1);
     duo.net.on(0, |node| node.close()).unwrap();

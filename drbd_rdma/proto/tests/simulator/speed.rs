@@ -112,7 +112,7 @@ fn a_sick_path_is_left_alone_and_reported_once_and_gets_its_share_back() {
             );
 
             timed.wires[place] = LAN;
-            let recovery = (0..40).find_map(|_| {
+            let recovery = (0..60).find_map(|_| {
                 timed.run(millis(1000));
                 timed.reports().pop()
             });

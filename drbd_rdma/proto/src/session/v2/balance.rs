@@ -94,8 +94,9 @@ impl<D: Driver> Bytes<D> {
     /// Blames a lane if `trip` is far longer than another would have taken, and tells whether it is.
     fn blame_if_late(&mut self, index: usize, trip: Trip, timeouts: &Timeouts) -> Option<bool> {
         let (rival, expected) = self.rival(index, trip)?;
-        let late = trip.took > expected.saturating_mul(3).saturating_add(timeouts.lag);
         let flow = &mut self.lanes.get_mut(index)?.flow;
+        let late = trip.took > expected.saturating_mul(3).saturating_add(timeouts.lag)
+            && !flow.has_crossed_data();
         if late && flow.standing.blame() {
             flow.window.forget_pace();
             // What it still owes goes again on the others.

@@ -12,7 +12,8 @@ use super::{
     standing::Standing,
     window::{
         Trip,
-        Window, //
+        Window,
+        LOADED, //
     },
     wish::Wish, //
 };
@@ -94,6 +95,8 @@ pub(in crate::session) struct Flow {
     owes_answer: bool,
     /// What has arrived.
     seen: Tally,
+    /// The stream bytes that have arrived since the last question.
+    received_since_asked: usize,
     /// The peer's name for this lane, or 0 before its first message.
     pub(super) peer_name: u16,
     /// Our name for a lane of whose loss the peer has yet to be told, or 0.
@@ -129,6 +132,7 @@ impl Flow {
             asked_parting: false,
             owes_answer: false,
             seen: Tally::default(),
+            received_since_asked: 0,
             peer_name: 0,
             lost: 0,
         };
@@ -160,6 +164,11 @@ impl Flow {
     /// Whether neither side has asked for more buffers than an idle lane has.
     pub(super) fn is_at_its_least(&self, plan: &BytePlan) -> bool {
         self.wish.get() == plan.idle && self.pool.count() <= plan.idle.count + 1
+    }
+
+    /// Whether the answer to the last question has had to queue behind the peer's data.
+    pub(super) fn has_crossed_data(&self) -> bool {
+        self.received_since_asked >= LOADED as usize
     }
 
     /// Raises the wish to what it takes to send messages of `len`, with `backlog` more to follow.
@@ -277,6 +286,7 @@ impl<D: Driver> Lane<D, Flow> {
         flow.unconfirmed = !trailer.asks && (flow.unconfirmed || len > 0);
         if trailer.asks {
             (flow.wants_answer, flow.asked_parting) = (false, trailer.parts);
+            flow.received_since_asked = 0;
         }
         flow.shrinking = match flow.shrinking {
             Shrinking::Due if trailer.asks => Shrinking::Asked,
@@ -307,6 +317,7 @@ impl<D: Driver> Lane<D, Flow> {
             .window
             .confirm(trailer.seen, || self.link.now(), plan)?;
         flow.seen.add(len);
+        flow.received_since_asked = flow.received_since_asked.saturating_add(len);
         flow.owes_answer |= trailer.asks;
         flow.may_send = true;
         if trip.is_some() && flow.shrinking == Shrinking::Asked {

@@ -10,7 +10,10 @@ use super::{
 use crate::{
     config::{
         sizes::MAX_LANES,
-        timeouts::Timeouts, //
+        timeouts::{
+            Timeouts,
+            TICK, //
+        }, //
     },
     driver::{
         Driver,
@@ -45,7 +48,12 @@ impl<D: Driver> Bytes<D> {
         timeouts: &Timeouts,
         pass: &mut Pass,
     ) -> Option<()> {
-        let polled = self.lanes.get_mut(index)?.poll();
+        let lane = self.lanes.get_mut(index)?;
+        let polled = lane.poll();
+        // A lane that loses packets can take seconds over its window. It is slow, and not silent.
+        if polled.sent > 0 && lane.stuck > TICK {
+            lane.stuck = TICK;
+        }
         pass.more |= polled.more;
         while let Some(received) = self.lanes.get_mut(index)?.link.next_received() {
             if let Err(violation) = self.receive(index, received, timeouts, pass) {

@@ -20,9 +20,10 @@ const BLAME: u8 = 4;
 /// The most blame that is forgiven: two late answers at once, which a busy host can cause.
 const FORGIVEN: u8 = 2 * BLAME;
 
-/// The first rest and the longest, in ticks. A trial that fails costs a stall, so they must be rare.
-const FIRST_REST: u8 = 8;
-const LONGEST_REST: u8 = 64;
+/// The first rest and the longest, in ticks. A trial that fails costs a stall, and a window that is
+/// repeated again and again, so they must be rare.
+const FIRST_REST: u8 = 40;
+const LONGEST_REST: u8 = 240;
 
 /// The points that end a trial. A timely answer is worth one, and more if it has come behind much data.
 const ENOUGH: u8 = 64;
@@ -78,7 +79,7 @@ impl Standing {
                 return false;
             }
             Phase::Well { .. } => FIRST_REST,
-            Phase::OnTrial { rest, .. } => (2 * *rest).min(LONGEST_REST),
+            Phase::OnTrial { rest, .. } => rest.saturating_mul(2).min(LONGEST_REST),
             Phase::Resting { .. } => return false,
         };
         self.phase = Phase::Resting { rest, left: rest };

@@ -59,12 +59,13 @@ impl<D: Driver> Bytes<D> {
             0 => flow.credits.room(),
             _ => flow.credits.room().min(BLOCK),
         };
-        // Where messages queue anyway, a small one waits until only one is ahead of it, and grows
-        // meanwhile. So batches follow the load, need no timer, and cost a long link nothing.
+        // Where messages queue anyway, a small one waits until the last has completed, and grows
+        // meanwhile. So batches follow the load, need no timer, and cost a long link nothing. It
+        // stops at the size of what is in flight, so that one batch travels while another returns.
         let gathers = flow.trickling
-            && flow.window.is_congested()
-            && lane.sends.awaited() > 1
-            && backlog < self.plan.largest / 2;
+            && flow.window.is_queueing()
+            && lane.sends.awaits_completion()
+            && backlog < (self.plan.largest / 2).min(flow.window.in_flight().bytes as usize);
         let cut = (self.outgoing.data).cut(self.next_data, room, flow.most_fragments);
         let waits = gathers || (held && cut.len == backlog);
         (!waits).then_some(cut)
@@ -134,7 +135,7 @@ impl<D: Driver> Bytes<D> {
             lane.flow.data_end = lane.flow.data_end.max(cut.end());
             lane.flow.trickling = rest == 0 && cut.len < self.plan.largest / 2;
             // DRBD's pages should be let go of soon, and a message that gathers needs its cue.
-            if cut.shares || lane.flow.window.is_congested() {
+            if cut.shares || lane.flow.window.is_queueing() {
                 lane.sends.signal_chain();
             }
         }

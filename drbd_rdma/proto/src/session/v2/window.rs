@@ -18,7 +18,7 @@ use core::time::Duration;
 pub(super) const JITTER: Duration = Duration::from_micros(250);
 
 /// The fewest bytes in flight with which a round trip says something about the rate.
-const LOADED: u32 = 64 << 10;
+pub(super) const LOADED: u32 = 64 << 10;
 
 /// The time from a question to its answer, or until now.
 #[derive(Clone, Copy, Debug)]
@@ -146,9 +146,10 @@ impl Window {
             .is_some_and(|idle| self.last_trip > idle.saturating_add(JITTER).saturating_mul(times))
     }
 
-    /// Whether messages spend more time in queues than on the link.
-    pub(super) fn is_congested(&self) -> bool {
-        self.is_slower_than(2)
+    /// Whether queues make the round trip half as long again.
+    pub(super) fn is_queueing(&self) -> bool {
+        (self.idle_trip)
+            .is_some_and(|idle| self.last_trip.saturating_sub(idle) > JITTER.max(idle / 2))
     }
 
     /// Counts a message with this many stream bytes, and the time if it asks for an answer.
@@ -206,7 +207,7 @@ impl Window {
     fn resize(&mut self, plan: &BytePlan) {
         let size = match core::mem::take(&mut self.was_full) {
             _ if self.is_slower_than(4) => self.size - self.size / 4,
-            true if !self.is_congested() => 2 * self.size,
+            true if !self.is_slower_than(2) => 2 * self.size,
             _ => self.size,
         };
         self.size = size.min(plan.unacknowledged.data).max(plan.first_window);
