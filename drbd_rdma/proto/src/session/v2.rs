@@ -77,6 +77,7 @@ use core::time::Duration;
 use credits::Purpose;
 use inbox::Inbox;
 use outbox::Outbox;
+use standing::Standing;
 
 /// How far this node has got with closing the session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -111,6 +112,9 @@ pub(super) struct Bytes<D: Driver> {
     next_data: u64,
     /// Whether each stream's last write has run out of room.
     writer_waits: PerStream<bool>,
+    /// The rest of a lane that has been lost while it lagged. A path that loses many packets falls
+    /// silent and is back at once, so the next lane to join is most likely the same, and no better.
+    legacy: Option<Standing>,
     goodbye: Goodbye,
     peer: Presence,
 }
@@ -128,6 +132,7 @@ impl<D: Driver> Bytes<D> {
             incoming: PerStream::new(incoming()?, incoming()?),
             next_data: 0,
             writer_waits: PerStream::default(),
+            legacy: None,
             goodbye: Goodbye::Unsaid,
             peer: Presence::Present,
         })
@@ -161,9 +166,12 @@ impl<D: Driver> Streams<D> for Bytes<D> {
         &mut self.lanes
     }
 
-    fn add_lane(&mut self, lane: BoxedLane<D, Flow>) -> Result<LaneId, PathError> {
+    fn add_lane(&mut self, mut lane: BoxedLane<D, Flow>) -> Result<LaneId, PathError> {
         if self.peer != Presence::Parting {
             self.peer = Presence::Present;
+        }
+        if let Some(standing) = self.legacy.take() {
+            lane.flow.standing = standing;
         }
         self.lanes.add(lane)
     }
@@ -240,6 +248,8 @@ impl<D: Driver> Streams<D> for Bytes<D> {
             self.lanes.close_all(PathError::Gap);
             return Some(End::Failed);
         }
+        self.legacy.iter_mut().for_each(Standing::tick);
+        self.legacy.take_if(|standing| !standing.has_rest_left());
         self.compare_lanes(timeouts);
         self.lanes.close_silent_lane(timeouts, timeouts.idle, true);
         let Presence::Absent(age) = &mut self.peer else {
@@ -253,6 +263,7 @@ impl<D: Driver> Streams<D> for Bytes<D> {
         self.is_flushed()
             && !self.incoming.data.has_gap()
             && !matches!(self.peer, Presence::Absent(_))
+            && self.legacy.is_none()
             && !self.lanes.need_watching()
             && self.lanes.all().all(|lane| lane.flow.is_idle(&self.plan))
     }

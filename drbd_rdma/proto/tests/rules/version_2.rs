@@ -270,17 +270,36 @@ fn a_silent_lane_is_given_up_and_the_peer_hears_of_that_on_another() {
 }
 
 #[test]
-fn a_lane_whose_sends_complete_is_not_silent_however_late_its_answers() {
+fn a_lane_that_replaces_a_silent_one_rests_before_it_gets_data() {
     let mut duo = Duo::new(2);
     duo.silent = vec![0];
     duo.write(Data, BLOCK);
-    for _ in 0..10 {
-        duo.on_link(0, 0, |link| link.acknowledged = 1);
-        duo.net.on(0, |node| node.tick()).unwrap();
+    duo.tick(7);
+    (0..2).for_each(|side| duo.net.stop(side, 0).unwrap());
+    duo.silent.clear();
+    duo.settle();
+    (0..2).for_each(|side| duo.net.join(side, 0).unwrap());
+    duo.settle();
+    let name = duo
+        .sent
+        .iter()
+        .map(|packet| packet.trailer().lane)
+        .max()
+        .unwrap();
+    let gets_data = |duo: &mut Duo| {
+        duo.sent.clear();
+        duo.write(Data, MIB);
         duo.settle();
-    }
-    assert_eq!(duo.net.end(0, 0), Half::Open);
-    assert!(duo.is_delivered());
+        duo.tick(1);
+        let mut data = duo
+            .sent
+            .iter()
+            .filter(|packet| packet.cargo() == Cargo::Payload(Data));
+        data.any(|packet| packet.trailer().lane == name)
+    };
+    assert!(duo.figures(0).lagging);
+    let ticks = (0..60).find(|_| gets_data(&mut duo));
+    assert!(matches!(ticks, Some(30..=42)), "{ticks:?}");
 }
 
 #[test]

@@ -10,10 +10,7 @@ use super::{
 use crate::{
     config::{
         sizes::MAX_LANES,
-        timeouts::{
-            Timeouts,
-            TICK, //
-        }, //
+        timeouts::Timeouts, //
     },
     driver::{
         Driver,
@@ -48,12 +45,7 @@ impl<D: Driver> Bytes<D> {
         timeouts: &Timeouts,
         pass: &mut Pass,
     ) -> Option<()> {
-        let lane = self.lanes.get_mut(index)?;
-        let polled = lane.poll();
-        // A lane that loses packets can take seconds over its window. It is slow, and not silent.
-        if polled.sent > 0 && lane.stuck > TICK {
-            lane.stuck = TICK;
-        }
+        let polled = self.lanes.get_mut(index)?.poll();
         pass.more |= polled.more;
         while let Some(received) = self.lanes.get_mut(index)?.link.next_received() {
             if let Err(violation) = self.receive(index, received, timeouts, pass) {
@@ -183,8 +175,10 @@ impl<D: Driver> Bytes<D> {
             }
         }
         if !self.lanes.is_empty() {
+            self.legacy = lane.flow.standing.legacy(error).or(self.legacy.take());
             return None;
         }
+        self.legacy = None;
         match error {
             _ if parting => return Some(End::ByPeer),
             PathError::Disconnected => self.peer = Presence::Absent(Duration::ZERO),

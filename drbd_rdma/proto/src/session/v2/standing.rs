@@ -12,7 +12,10 @@
 //! ```
 
 use super::window::Trip;
-use crate::driver::LaneEvent;
+use crate::{
+    driver::LaneEvent,
+    error::PathError, //
+};
 
 /// What a late answer adds to a lane's blame, of which each tick takes off one.
 const BLAME: u8 = 4;
@@ -84,6 +87,21 @@ impl Standing {
         };
         self.phase = Phase::Resting { rest, left: rest };
         true
+    }
+
+    /// What the successor of a lane that has been lost starts out with, unless nothing was amiss.
+    pub(super) fn legacy(&self, error: PathError) -> Option<Self> {
+        let mut next = (!self.is_blameless()).then(|| self.clone())?;
+        while !next.is_resting() {
+            next.blame();
+        }
+        next.reported |= error == PathError::Silent;
+        Some(next)
+    }
+
+    /// Whether it rests, and has some of that left.
+    pub(super) fn has_rest_left(&self) -> bool {
+        matches!(self.phase, Phase::Resting { left: 1.., .. })
     }
 
     /// Ends a rest early, because no other lane does any better.
