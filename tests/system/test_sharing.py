@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """How data is shared between paths, and memory between connections."""
 
+import dataclasses
+
 import pytest
 
 from lab.drbd import DEVICE, FIO
+from lab.node import each
 
 BULK = "--rw=write --bs=1m --iodepth=4"
 
@@ -34,8 +37,7 @@ def test_a_sick_path_is_left_alone_and_reported_once_and_gets_its_share_back(lab
     stop = cluster.start_writing(BULK)
     cluster.wait_progress()
     setattr(cluster.links[0], fault, amount)
-    a.wait_for_message(f"path {a.ip(0)}:.* far longer than on another path")
-    assert [path["lagging"] for path in paths()] == ["yes", "no"]
+    a.wait_for("a lagging path", lambda: [path.get("lagging") for path in paths()] == ["yes", "no"])
     assert share() < 0.15
 
     cluster.links[0].mend()
@@ -43,7 +45,11 @@ def test_a_sick_path_is_left_alone_and_reported_once_and_gets_its_share_back(lab
     assert share() > 0.25
     stop()
     cluster.settle()
-    assert len(a.complaints()) == 1
+    # With loss, soft-RoCE can also stall for long enough to count as silent.
+    causes = ["far longer than on another path", "no acknowledgements"][: 1 + (fault == "loss")]
+    counts = [sum(cause in line for line in a.complaints()) for cause in causes]
+    assert max(counts) == 1
+    assert sum(counts) == len(a.complaints())
     assert cluster.connects(a) == 1
 
 
@@ -72,3 +78,38 @@ def test_a_connection_beyond_the_memory_limit_waits_and_the_others_advance(lab):
     on_both("drbdadm disconnect r1")
     a.wait_for("the third connection", lambda: connected(2), timeout=30)
     assert cluster.connects(a) == 3
+
+
+@pytest.mark.full
+@pytest.mark.stock
+@pytest.mark.parametrize("limit", [0, 248], ids=["default", "low"])
+def test_160_resources_with_two_paths_fit_a_gibibyte_and_survive_a_cut(lab, limit):
+    lab.kernel = dataclasses.replace(lab.kernel, boot_options="mem=1G")
+    cluster = lab.drbd(parameters=f"memory_limit={limit}")
+    resources = 160
+    # One emulated CPU cannot make 160 queue pairs and answer a ping in half a second.
+    cluster.configure(resources=resources, links=2, megabytes=2, net={"ping-timeout": 30})
+    each(cluster.nodes, cluster.connect)
+    cluster.wait_paths(2 * resources, timeout=120)
+    cluster.wait_connected()
+    cluster.promote()
+    idle = cluster.b.census()["memory_bytes"]
+
+    writer = cluster.a.start(
+        f"""until [ -e $STOP ]; do for minor in $(seq 0 {resources - 1}); do
+            dd if=/dev/urandom of=/dev/drbd$minor bs=512k count=1 oflag=direct status=none
+        done; done"""
+    )
+    cluster.b.wait_for(
+        "more buffers", lambda: cluster.b.census()["memory_bytes"] > idle + (4 << 20), 60
+    )
+    cluster.links[0].cut = True
+    cluster.wait_paths(resources, timeout=120)
+    cluster.wait_progress()
+    cluster.links[0].mend()
+    cluster.wait_paths(2 * resources, timeout=120)
+    cluster.wait_progress()
+    assert not limit or cluster.b.census()["memory_bytes"] <= limit << 20
+    writer.stop(90)
+    cluster.settle()
+    assert cluster.connects(cluster.a) == resources
