@@ -12,16 +12,23 @@ from lab import LAB, LabError
 from lab.kernels import KERNELS
 from lab.node import Rack
 
-from . import guests, hosts, report
-from .guests import Footprint
+from . import counts, guests, hosts, report
+from .counts import Costs, Footprint
 from .jobs import (
     BARE_LINK,
     CONTENDERS,
+    CONTROL,
+    COUNTS,
+    DISTANT,
+    MIXED,
+    ON_SIW,
     OURS,
     PERFTEST,
     READS,
+    RELEASED,
     RESYNC,
     SCALE,
+    SICK,
     TCP,
     TWO_PATHS,
     WRITES,
@@ -34,13 +41,16 @@ from .profile import profile
 
 RESULTS = LAB / "results/bench"
 REPLICATING = [*WRITES, RESYNC, READS, TWO_PATHS]
+IN_GUESTS = [*REPLICATING, BARE_LINK, *DISTANT, *SICK, *ON_SIW, COUNTS, SCALE]
 
 
-def rack() -> Rack:
-    return Rack(KERNELS["stock"], RESULTS / "guests", direct=True)
+def rack(*, direct: bool = True, driver: str = "rxe") -> Rack:
+    return Rack(KERNELS["stock"], RESULTS / "guests", direct=direct, driver=driver)
 
 
-def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample | Footprint]:
+def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample | Costs | Footprint]:
+    # Nothing may be built once guests run.
+    guests.build_of(RELEASED)
     contenders = [*CONTENDERS] * bool({*jobs} & {*REPLICATING}) + [PERFTEST] * (BARE_LINK in jobs)
     with rack() as nodes:
         for turn in turns(options.rounds * bool(contenders), contenders):
@@ -48,16 +58,34 @@ def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample |
                 yield guests.bare_link(nodes, turn)
             else:
                 yield from guests.measure(nodes, turn, jobs)
+        if COUNTS in jobs:
+            yield from (counts.costs(nodes, Turn(0, each)) for each in (OURS, RELEASED, C, TCP))
+    # These get a third of the rounds: their differences are far larger than the noise.
+    fewer = -(-options.rounds // 3)
+    with rack(direct=False) as nodes:
+        for turn in turns(fewer * bool({*jobs} & {*DISTANT}), [OURS, RELEASED, C, TCP]):
+            yield from guests.distant(nodes, turn, jobs)
+        for turn in turns(fewer * bool({*jobs} & {*SICK}), [OURS, RELEASED]):
+            yield from guests.sick(nodes, turn, jobs)
+    with rack(driver="siw") as nodes:
+        for turn in turns(fewer * bool({*jobs} & {*ON_SIW}), [OURS, TCP]):
+            yield from guests.on_siw(nodes, turn, jobs)
     if SCALE in jobs:
         # Memory that earlier turns are still giving back would count against these.
         with rack() as nodes:
-            for contender, resources in ((OURS, 1), (OURS, 10), (OURS, 100), (C, 10)):
-                yield guests.footprint(nodes, Turn(0, contender), resources)
+            for contender, resources in (
+                (OURS, 1),
+                (OURS, 10),
+                (OURS, 100),
+                (RELEASED, 10),
+                (C, 10),
+            ):
+                yield counts.footprint(nodes, Turn(0, contender), resources)
 
 
 def on_hosts(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample]:
     with hosts.Pair(options.hosts, options.overwrite, options.seconds) as pair:
-        for turn in turns(options.rounds, [each for each in CONTENDERS if each != TCP]):
+        for turn in turns(options.rounds, [OURS, C, CONTROL, MIXED]):
             yield from pair.measure(turn, jobs)
 
 
@@ -65,22 +93,31 @@ def run(options: argparse.Namespace, jobs: list[str]) -> None:
     title = " and ".join(options.hosts or ["Soft-RoCE in virtual machines, not hardware"])
     RESULTS.mkdir(parents=True, exist_ok=True)
     samples: list[Sample] = []
+    costs: list[Costs] = []
     footprints: list[Footprint] = []
     for result in (on_hosts if options.hosts else in_guests)(options, jobs):
         if isinstance(result, Sample):
             samples.append(result)
+        elif isinstance(result, Costs):
+            costs.append(result)
         else:
             footprints.append(result)
         # A run that fails keeps what it has measured.
-        everything = {"samples": [*map(asdict, samples)], "footprints": [*map(asdict, footprints)]}
+        everything = {
+            "samples": [*map(asdict, samples)],
+            "costs": [*map(asdict, costs)],
+            "footprints": [*map(asdict, footprints)],
+        }
         (RESULTS / "samples.json").write_text(json.dumps({"where": title} | everything, indent=1))
 
     print(f"\n{title}")
     if samples:
         print(f"\n{report.rates(samples)}")
+    if costs:
+        print(f"\n{report.costs(costs)}")
     if footprints:
         print(f"\n{report.footprints(footprints)}")
-    if any(sample.turn.contender == C for sample in samples):
+    if any(sample.turn.contender == CONTROL for sample in samples):
         print(f"\n{report.control(samples)}")
         try:
             report.chart(samples, title, RESULTS / "chart.svg")
@@ -98,7 +135,7 @@ def main() -> None:
     parser.add_argument("--overwrite", help="the resource on those hosts, whose data is destroyed")
     parser.add_argument("--seconds", type=int, default=10, help="how long a job runs on those")
     options = parser.parse_args()
-    known = [*WRITES] if options.hosts or options.profile else [*REPLICATING, BARE_LINK, SCALE]
+    known = [*WRITES] if options.hosts or options.profile else IN_GUESTS
     jobs = [job for job in known if re.search(options.only, job)]
     if not jobs or options.rounds < 1:
         parser.error(f"nothing to run; the jobs are: {'; '.join(known)}")

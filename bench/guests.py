@@ -1,26 +1,46 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The measurements that are made in the lab's guests."""
 
+import functools
 import re
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from lab import LabError
+from lab import LabError, released
 from lab.drbd import Drbd
+from lab.kernels import KERNELS
 from lab.modules import Build
-from lab.node import Node, Rack, each
+from lab.node import Rack, each
 
-from .jobs import BARE_LINK, READS, RESYNC, TWO_PATHS, WRITES, Sample, Turn
+from .jobs import (
+    ALONE,
+    BARE_LINK,
+    BULK,
+    DISTANT,
+    ON_SIW,
+    READS,
+    RELEASED,
+    RESYNC,
+    SICK,
+    TWO_PATHS,
+    WRITES,
+    Sample,
+    Turn,
+)
 
 MEGABYTES = 48
 SECONDS = 2
 
 
-def start(rack: Rack, transports: list[str]) -> Drbd:
-    cluster = Drbd(rack, Build(rack.kernel, standin=False), transports)
-    # The C transport needs this timeout in an emulator, so all get it.
-    cluster.up(megabytes=MEGABYTES, net={"ping-timeout": 30})
+@functools.cache
+def build_of(contender: str) -> Build:
+    kernel = KERNELS["stock"]
+    return released.build(kernel) if contender == RELEASED else Build(kernel, standin=False)
+
+
+def start(rack: Rack, turn: Turn, ping_timeout: int = 30) -> Drbd:
+    """The C transport needs this timeout in an emulator, so its rivals get it too."""
+    cluster = Drbd(rack, build_of(turn.contender), turn.transports)
+    cluster.up(megabytes=MEGABYTES, net={"ping-timeout": ping_timeout})
     # A RAM disk allocates on the first write, and the activity log starts cold.
     fill = f"dd if=/dev/zero of=/dev/ram0 bs=1M count={MEGABYTES} oflag=direct"
     each(cluster.nodes, lambda node: node.run(fill))
@@ -31,9 +51,9 @@ def start(rack: Rack, transports: list[str]) -> Drbd:
     return cluster
 
 
-def _fio(cluster: Drbd, job: str, turn: Turn, options: str) -> Sample:
+def _fio(cluster: Drbd, job: str, turn: Turn, options: str, seconds: int = SECONDS) -> Sample:
     before = cluster.a.packets()
-    result = cluster.fio(f"{options} --time_based --runtime={SECONDS}")
+    result = cluster.fio(f"{options} --time_based --runtime={seconds}")
     return Sample.of_fio(job, turn, result, cluster.a.packets() - before)
 
 
@@ -52,8 +72,20 @@ def _resync(cluster: Drbd, turn: Turn) -> Sample:
     return Sample(RESYNC, turn, MEGABYTES / (done - began))
 
 
+def _add_path(cluster: Drbd) -> None:
+    for node in cluster.nodes:
+        cluster.change_path(node, "add", 1)
+    cluster.a.wait_for("two paths", lambda: [*map(cluster.paths_up, cluster.nodes)] == [2, 2])
+
+
+def _finish(cluster: Drbd, turn: Turn) -> None:
+    if cluster.connects(cluster.a) != 1:
+        raise LabError(f"the connection of '{turn.contender}' did not last")
+    cluster.check_clean()
+
+
 def measure(rack: Rack, turn: Turn, jobs: list[str]) -> Iterator[Sample]:
-    cluster = start(rack, turn.transports)
+    cluster = start(rack, turn)
     a = cluster.a
     yield from (_fio(cluster, job, turn, WRITES[job]) for job in WRITES if job in jobs)
     if RESYNC in jobs:
@@ -66,13 +98,36 @@ def measure(rack: Rack, turn: Turn, jobs: list[str]) -> Iterator[Sample]:
         cluster.settle()
     # DRBD's TCP transport uses one path at a time.
     if TWO_PATHS in jobs and a.runs != "tcp":
-        for node in cluster.nodes:
-            cluster.change_path(node, "add", 1)
-        a.wait_for("two paths", lambda: [*map(cluster.paths_up, cluster.nodes)] == [2, 2])
-        yield _fio(cluster, TWO_PATHS, turn, WRITES["1 MiB sequential, depth 4"])
-    if cluster.connects(a) != 1:
-        raise LabError(f"the connection of '{turn.contender}' did not last")
-    cluster.check_clean()
+        _add_path(cluster)
+        yield _fio(cluster, TWO_PATHS, turn, BULK)
+    _finish(cluster, turn)
+
+
+def on_siw(rack: Rack, turn: Turn, jobs: list[str]) -> Iterator[Sample]:
+    cluster = start(rack, turn)
+    yield from (_fio(cluster, job, turn, ON_SIW[job]) for job in ON_SIW if job in jobs)
+    _finish(cluster, turn)
+
+
+def distant(rack: Rack, turn: Turn, jobs: list[str]) -> Iterator[Sample]:
+    cluster = start(rack, turn)
+    # The switch delays each direction.
+    rack.links[0].delay = 0.025
+    for job in (job for job in DISTANT if job in jobs):
+        yield _fio(cluster, job, turn, DISTANT[job], seconds=3)
+    _finish(cluster, turn)
+
+
+def sick(rack: Rack, turn: Turn, jobs: list[str]) -> Iterator[Sample]:
+    """The path falls sick as the job starts, so the time that it takes to notice is counted."""
+    for job in (job for job in SICK if job in jobs):
+        cluster = start(rack, turn, ping_timeout=5)
+        if job == next(job for job in SICK if job in jobs):
+            yield _fio(cluster, ALONE, turn, BULK, seconds=4)
+        _add_path(cluster)
+        setattr(rack.links[1], *SICK[job])
+        yield _fio(cluster, job, turn, BULK, seconds=15)
+        _finish(cluster, turn)
 
 
 def bare_link(rack: Rack, turn: Turn) -> Sample:
@@ -86,33 +141,3 @@ def bare_link(rack: Rack, turn: Turn) -> Sample:
     rate = a.run(f"{perftest} --output=bandwidth {b.ip()}", timeout=60).split()[-1]
     server.wait()
     return Sample(BARE_LINK, turn, float(rate))
-
-
-@dataclass(frozen=True)
-class Footprint:
-    """What connecting costs, DRBD's own share included."""
-
-    contender: str
-    resources: int
-    mib_each: float
-    seconds: float
-
-
-def _kernel_mib(node: Node) -> float:
-    fields = re.findall(r"(?:SUnreclaim|KernelStack): +(\d+)", node.run("cat /proc/meminfo"))
-    return (4 * node.pages_in_use() + sum(map(int, fields))) / 1024
-
-
-def footprint(rack: Rack, turn: Turn, resources: int) -> Footprint:
-    cluster = Drbd(rack, Build(rack.kernel, standin=False), turn.transports)
-    cluster.configure(resources=resources, megabytes=2, net={"ping-timeout": 30})
-    before, began = _kernel_mib(cluster.a), time.monotonic()
-    for node in cluster.nodes:
-        cluster.connect(node)
-    cluster.wait_connected(timeout=40 + resources)
-    seconds = time.monotonic() - began
-    # What an attempt that lost the race holds is freed within a moment.
-    time.sleep(1)
-    used = _kernel_mib(cluster.a) - before
-    cluster.check_clean()
-    return Footprint(turn.contender, resources, used / resources, seconds)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lab import released
 from lab.steps import say
 
 WRITES = {
@@ -12,14 +13,37 @@ WRITES = {
     "4 KiB random, depth 32": "--rw=randwrite --bs=4k --iodepth=32",
     "1 MiB sequential, depth 4": "--rw=write --bs=1m --iodepth=4",
 }
+BULK = WRITES["1 MiB sequential, depth 4"]
 RESYNC = "resync"
 READS = "1 MiB diskless reads, depth 4"
 TWO_PATHS = "1 MiB sequential, two paths"
 BARE_LINK = "bare link"
+DISTANT = {
+    "50 ms round trip, 4 KiB, depth 4": "--rw=randwrite --bs=4k --iodepth=4",
+    "50 ms round trip, 4 KiB, depth 8": "--rw=randwrite --bs=4k --iodepth=8",
+    "50 ms round trip, 128 KiB, depth 1": "--rw=write --bs=128k --iodepth=1",
+}
+ALONE = "1 MiB, the good path alone"
+# What is done to the other path's switch.
+SICK = {
+    "1 MiB, with a path that loses 5 %": ("loss", 0.05),
+    "1 MiB, with a path that delays by 200 ms": ("delay", 0.2),
+}
+ON_SIW = {f"siw, {job}": options for job, options in WRITES.items()}
+COUNTS = "wake-ups and mappings"
 SCALE = "1, 10 and 100 resources"
 
-OURS, C, CONTROL, MIXED, TCP = CONTENDERS = ("ours", "C", "C again", "mixed", "TCP")
+OURS, C, CONTROL, MIXED, TCP = ("ours", "C", "C again", "mixed", "TCP")
+RELEASED = released.VERSION
+CONTENDERS = (OURS, RELEASED, C, CONTROL, MIXED, TCP)
 PERFTEST = "perftest"
+
+
+def reference(job: str, contender: str) -> tuple[str, str]:
+    """The job and the contender that a rate is compared with."""
+    if job == ALONE or job in SICK:
+        return ALONE, contender
+    return job, TCP if job in DISTANT or job in ON_SIW else C
 
 
 @dataclass(frozen=True)
@@ -32,7 +56,7 @@ class Turn:
         """The primary's, and the secondary's."""
         if self.contender == MIXED:
             return ["c", "rust"] if self.round % 2 else ["rust", "c"]
-        return [{OURS: "rust", TCP: "tcp"}.get(self.contender, "c")] * 2
+        return [{OURS: "rust", RELEASED: "rust", TCP: "tcp"}.get(self.contender, "c")] * 2
 
 
 def turns(rounds: int, contenders: Sequence[str]) -> Iterator[Turn]:

@@ -36,7 +36,7 @@ def _report(node: Node) -> str:
 
 
 def profile(rack: Rack, turn: Turn, jobs: list[str]) -> None:
-    cluster = guests.start(rack, turn.transports)
+    cluster = guests.start(rack, turn)
     for job in (job for job in WRITES if job in jobs):
         writer = cluster.start_fio(WRITES[job])
         cluster.wait_progress()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from .guests import Footprint
-from .jobs import CONTENDERS, CONTROL, PERFTEST, C, Sample
+from .counts import Costs, Footprint
+from .jobs import CONTENDERS, CONTROL, PERFTEST, C, Sample, reference
 
 
 @dataclass(frozen=True)
@@ -15,20 +15,20 @@ class Row:
     job: str
     contender: str
     samples: list[Sample]
-    # Rates drift, so each is compared with the C transport's of the same round.
+    # Rates drift, so each is compared with its reference of the same round.
     ratios: list[float]
 
 
 def rows(samples: list[Sample]) -> Iterator[Row]:
-    base = {(s.job, s.turn.round): s.mib_per_s for s in samples if s.turn.contender == C}
+    rate = {(s.job, s.turn.contender, s.turn.round): s.mib_per_s for s in samples}
     for job in dict.fromkeys(sample.job for sample in samples):
         for contender in (*CONTENDERS, PERFTEST):
             mine = [s for s in samples if (s.job, s.turn.contender) == (job, contender)]
-            paired = [s for s in mine if contender != C and (job, s.turn.round) in base]
+            base = reference(job, contender)
+            paired = [s for s in mine if base != (job, contender) and (*base, s.turn.round) in rate]
+            ratios = [s.mib_per_s / rate[*base, s.turn.round] for s in paired]
             if mine:
-                yield Row(
-                    job, contender, mine, [s.mib_per_s / base[job, s.turn.round] for s in paired]
-                )
+                yield Row(job, contender, mine, ratios)
 
 
 def _median(values: list[float | None]) -> str:
@@ -55,7 +55,7 @@ def rates(samples: list[Sample]) -> str:
             ]
         )
         job = row.job
-    heads = ["Job", "Nodes", "MiB/s", "Ratio to C (range)", "p99, ms", "Packets per request"]
+    heads = ["Job", "Nodes", "MiB/s", "Ratio (range)", "p99, ms", "Packets per request"]
     return _table(heads, lines)
 
 
@@ -68,13 +68,33 @@ def control(samples: list[Sample]) -> str:
     return verdict + " That is too noisy: use more ROUNDS." * (max(errors, default=0) > 0.1)
 
 
+def costs(found: list[Costs]) -> str:
+    lines = [
+        [
+            each.contender,
+            str(sum(map(len, each.threads))),
+            *(", ".join(f"`{name}`" for name in names) for names in each.threads),
+            ", ".join(f"{count:.1f}" for count in each.mappings_per_mib),
+        ]
+        for each in found
+    ]
+    heads = ["Nodes", "Threads woken", "On the primary", "On the secondary"]
+    return _table([*heads, "Mappings for each MiB, on each"], lines)
+
+
 def footprints(found: list[Footprint]) -> str:
     lines = [
-        [f.contender, str(f.resources), f"{f.mib_each:.2f}", f"{f.seconds:.1f}"] for f in found
+        [
+            f.contender,
+            str(f.resources),
+            f"{f.mib_each:.2f}",
+            f"{f.mib_each_after_a_burst:.2f}",
+            f"{f.seconds:.1f}",
+        ]
+        for f in found
     ]
-    return _table(
-        ["Nodes", "Resources", "MiB for each idle connection", "Seconds to connect"], lines
-    )
+    heads = ["Nodes", "Resources", "MiB for each idle path", "After a burst", "Seconds to connect"]
+    return _table(heads, lines)
 
 
 def chart(samples: list[Sample], title: str, file: Path) -> None:
@@ -82,7 +102,9 @@ def chart(samples: list[Sample], title: str, file: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    compared = [row for row in rows(samples) if row.ratios]
+    compared = [
+        row for row in rows(samples) if row.ratios and reference(row.job, row.contender)[1] == C
+    ]
     jobs = list(dict.fromkeys(row.job for row in compared))
     contenders = list(dict.fromkeys(row.contender for row in compared))
     figure = Figure(figsize=(8, 1.2 + 0.75 * len(jobs)), layout="constrained")
