@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from statistics import mode
 
 from lab.drbd import Drbd
-from lab.node import NAME, Node, Rack, each
+from lab.modules import NAME
+from lab.node import Node, Rack, each
 
 from . import guests
 from .jobs import BULK, OURS, RELEASED, Turn
