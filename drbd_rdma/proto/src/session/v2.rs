@@ -119,11 +119,15 @@ pub(super) struct Bytes<D: Driver> {
     peer: Presence,
 }
 
+/// The buffers of as many idle lanes as there can be. An inbox always has room for them.
+fn idle_buffers(plan: &BytePlan) -> usize {
+    MAX_LANES * (plan.idle.count + 1)
+}
+
 impl<D: Driver> Bytes<D> {
     pub(super) fn new(driver: &D, plan: &BytePlan) -> Result<D::Box<Self>, Errno> {
         let outgoing = |stream| Outbox::new(driver, plan.chunk[stream]);
-        // There is room for the buffers of all lanes, as long as they are idle.
-        let incoming = || Inbox::new(driver, MAX_LANES * (plan.idle.count + 1));
+        let incoming = || Inbox::new(driver, idle_buffers(plan));
         driver.boxed(Self {
             driver: driver.clone(),
             plan: *plan,
@@ -147,6 +151,15 @@ impl<D: Driver> Bytes<D> {
             Stream::Control => usize::MAX,
         };
         useful.min(self.plan.unacknowledged[stream])
+    }
+
+    /// Has a lane's data, which goes up to `end`, sent again unless it has been acknowledged. It is
+    /// not known which of the other lanes has what, so that is all that is in doubt.
+    fn resend_unless_acknowledged(&mut self, end: u64) {
+        let acknowledged = self.outgoing.data.acknowledged();
+        if end > acknowledged {
+            self.next_data = acknowledged;
+        }
     }
 
     /// How much data has yet to be sent.

@@ -99,11 +99,8 @@ impl<D: Driver> Bytes<D> {
             && !flow.has_crossed_data();
         if late && flow.standing.blame() {
             flow.window.forget_pace();
-            // What it still owes goes again on the others.
-            let acknowledged = self.outgoing.data.acknowledged();
-            if flow.data_end > acknowledged {
-                self.next_data = acknowledged;
-            }
+            let end = flow.data_end;
+            self.resend_unless_acknowledged(end);
             self.lanes.get_mut(rival)?.flow.standing.recall();
         }
         Some(late)

@@ -3,15 +3,13 @@
 //! What comes back from the links: messages, and the loss of a lane.
 
 use super::{
+    idle_buffers,
     Bytes,
     Goodbye,
     Presence, //
 };
 use crate::{
-    config::{
-        sizes::MAX_LANES,
-        timeouts::Timeouts, //
-    },
+    config::timeouts::Timeouts,
     driver::{
         Driver,
         LaneEvent,
@@ -136,7 +134,7 @@ impl<D: Driver> Bytes<D> {
         let count = Some(lane.flow.pool.shortfall(&self.plan).min(GROWTH)).filter(|&n| n > 0)?;
         let present: usize = self.lanes.all().map(|lane| lane.flow.pool.count()).sum();
         // Lanes that join later bring buffers too, and must not depend on memory being at hand.
-        let all = count + present + MAX_LANES * (self.plan.idle.count + 1);
+        let all = count + present + idle_buffers(&self.plan);
         let room = (Stream::BOTH.into_iter())
             .all(|stream| self.incoming[stream].reserve(&self.driver, all));
         let lane = self.lanes.get_mut(index)?;
@@ -160,11 +158,7 @@ impl<D: Driver> Bytes<D> {
             PathError::Completion(FLUSHED) if parting => PathError::Disconnected,
             _ => error,
         })?;
-        // It is not known which of the other lanes has what, so all that is in doubt is sent again.
-        let acknowledged = self.outgoing.data.acknowledged();
-        if lane.flow.data_end > acknowledged {
-            self.next_data = acknowledged;
-        }
+        self.resend_unless_acknowledged(lane.flow.data_end);
         // Our disconnect may not get through, and the peer would go on sending here.
         if !matches!(
             error,
