@@ -286,12 +286,12 @@ impl<D: Driver> Session<D> {
     /// Posts what can be posted, and tells whether that leaves anything to watch.
     fn post(&mut self) -> bool {
         let held = self.held;
-        self.live().is_some_and(|streams| {
-            on_either!(streams, s => {
-                s.transmit(held);
-                !s.is_idle()
-            })
-        })
+        let Some(streams) = self.live() else {
+            return false;
+        };
+        let (more, idle) = on_either!(streams, s => (s.transmit(held), s.is_idle()));
+        self.wakeups.poller |= more;
+        !idle
     }
 
     /// The same, and starts the ticks if need be.

@@ -86,8 +86,11 @@ const LEAST_BYTES: usize = 32 * KIB;
 /// The most receive buffers of a lane. Drivers add one, and round up to a power of two.
 const MOST_BUFFERS: usize = 511;
 
+/// The length of a send queue with default settings. One more would double what a driver allocates.
+const SENDS: usize = 127;
+
 /// The segments in a send queue. A device that takes few in a send gets a longer queue.
-const QUEUED_SEGMENTS: usize = 160 * MAX_SEGMENTS;
+const QUEUED_SEGMENTS: usize = SENDS * MAX_SEGMENTS;
 
 /// DRBD's buffer settings, in bytes. Zero asks for the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -210,8 +213,12 @@ impl Sizes {
         };
         let large = framing != Framing::Plain;
         let (in_flight, window) = (self.in_flight(large), self.window(large));
+        let sends = in_flight.data + in_flight.control;
         Queues {
-            sends: in_flight.data + in_flight.control,
+            sends: match self.buffers.send == PerStream::default() {
+                true => sends.min(SENDS),
+                false => sends,
+            },
             segments: if large {
                 framing.blocks() + EXTRA_SEGMENTS
             } else {

@@ -22,6 +22,7 @@ use crate::{
         PathError, //
     }, //
 };
+use core::ops::Range;
 
 /// A lane with all of its memory.
 pub(super) type BoxedLane<D, F> = <D as Driver>::Box<Lane<D, F>>;
@@ -30,6 +31,8 @@ pub(super) type BoxedLane<D, F> = <D as Driver>::Box<Lane<D, F>>;
 pub(super) struct Lanes<D: Driver, F: Flow<D>> {
     /// A lane's place here is its *index*, which a later lane may get too.
     slots: D::Vec<Option<BoxedLane<D, F>>>,
+    /// The slots from here on are empty. The data path looks at all before it, many times.
+    used: usize,
     last_id: LaneId,
 }
 
@@ -37,6 +40,7 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
     pub(super) fn new(driver: &D) -> Result<Self, Errno> {
         Ok(Self {
             slots: driver.collect(MAX_LANES, || Ok(None))?,
+            used: 0,
             last_id: LaneId::default(),
         })
     }
@@ -45,17 +49,28 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
         self.all().next().is_none()
     }
 
+    /// The indices that may have a lane.
+    pub(super) fn indices(&self) -> Range<usize> {
+        0..self.used
+    }
+
     pub(super) fn all(&self) -> impl Iterator<Item = &Lane<D, F>> {
-        self.slots.iter().filter_map(Option::as_deref)
+        self.slots
+            .iter()
+            .take(self.used)
+            .filter_map(Option::as_deref)
     }
 
     pub(super) fn all_mut(&mut self) -> impl Iterator<Item = &mut Lane<D, F>> {
-        self.slots.iter_mut().filter_map(Option::as_deref_mut)
+        self.slots
+            .iter_mut()
+            .take(self.used)
+            .filter_map(Option::as_deref_mut)
     }
 
     /// The lanes that can be posted on, with their indices.
     pub(super) fn active(&self) -> impl Iterator<Item = (usize, &Lane<D, F>)> {
-        let lanes = self.slots.iter().enumerate();
+        let lanes = self.slots.iter().take(self.used).enumerate();
         lanes.filter_map(|(index, lane)| {
             Some((index, lane.as_deref().filter(|lane| lane.is_active())?))
         })
@@ -82,11 +97,18 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
         self.last_id.0 += 1;
         lane.id = self.last_id;
         *slot = Some(lane);
+        self.recount();
         Ok(self.last_id)
     }
 
     pub(super) fn take(&mut self, index: usize) -> Option<BoxedLane<D, F>> {
-        self.slots.get_mut(index)?.take()
+        let lane = self.slots.get_mut(index)?.take();
+        self.recount();
+        lane
+    }
+
+    fn recount(&mut self) {
+        self.used = (self.slots.iter().rposition(Option::is_some)).map_or(0, |last| last + 1);
     }
 
     /// Closes a lane, if it is still there.

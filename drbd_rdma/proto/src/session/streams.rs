@@ -57,11 +57,11 @@ pub(super) trait Streams<D: Driver> {
     /// Takes the start of `payload`, or all of it.
     fn write(&mut self, stream: Stream, payload: &mut impl Payload<D>) -> Result<Written, Errno>;
 
-    /// Posts all that can be posted, as one chain on each lane. While data is `held`, only full
-    /// messages of it leave.
+    /// Posts what can be posted, as one chain on each lane, and tells whether it has left some for
+    /// another turn. While data is `held`, only full messages of it leave.
     ///
     /// The caller's thread does that itself: leaving it to the poller, for longer chains, is no faster.
-    fn transmit(&mut self, held: bool);
+    fn transmit(&mut self, held: bool) -> bool;
 
     /// Collects a batch of completions from each link.
     fn poll_links(&mut self, timeouts: &Timeouts) -> Pass;

@@ -35,7 +35,6 @@ use super::{
 use crate::{
     config::{
         plan::MessagePlan,
-        sizes::MAX_LANES,
         timeouts::{
             Timeouts,
             TICK, //
@@ -122,7 +121,7 @@ impl<D: Driver> Streams<D> for Messages<D> {
         })
     }
 
-    fn transmit(&mut self, held: bool) {
+    fn transmit(&mut self, held: bool) -> bool {
         self.stage_all(held);
         // A completion costs an interrupt. It is worth that if a close waits for it, if a send in
         // doubt would end the session, or if it can tell a silent lane from a working one.
@@ -133,12 +132,13 @@ impl<D: Driver> Streams<D> for Messages<D> {
             }
             lane.post();
         }
+        false
     }
 
     fn poll_links(&mut self, _: &Timeouts) -> Pass {
         let mut pass = Pass::default();
         self.lanes.leave_cut_lanes();
-        for index in 0..MAX_LANES {
+        for index in self.lanes.indices() {
             self.poll_link(index, &mut pass);
         }
         for stream in Stream::BOTH {

@@ -207,15 +207,16 @@ impl<D: Driver> Streams<D> for Bytes<D> {
         Ok(written)
     }
 
-    fn transmit(&mut self, held: bool) {
-        self.stage_all(held);
+    fn transmit(&mut self, held: bool) -> bool {
+        let more = self.stage_all(held);
         self.lanes.all_mut().for_each(Lane::post);
+        more
     }
 
     fn poll_links(&mut self, timeouts: &Timeouts) -> Pass {
         let mut pass = Pass::default();
         self.lanes.leave_cut_lanes();
-        for index in 0..MAX_LANES {
+        for index in self.lanes.indices() {
             self.poll_link(index, timeouts, &mut pass);
         }
         if self

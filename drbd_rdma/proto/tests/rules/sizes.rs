@@ -185,7 +185,7 @@ fn settings_count_whole_messages() {
 
 #[test]
 fn a_device_with_few_segments_gets_a_longer_send_queue() {
-    for (most, sends, segments) in [(60, 160, 32), (13, 393, 13), (4, 511, 4)] {
+    for (most, sends, segments) in [(60, 127, 32), (13, 312, 13), (4, 511, 4)] {
         let queues = defaults(true).queues(limits(4063, most), Some(Wire::V2));
         assert_eq!(
             queues,

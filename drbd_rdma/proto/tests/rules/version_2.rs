@@ -223,6 +223,28 @@ fn a_large_write_lets_go_of_the_session_after_each_message() {
 }
 
 #[test]
+fn a_backlog_is_posted_in_turns_for_which_the_poller_is_woken() {
+    let mut duo = Duo::new(1);
+    duo.write(Data, 4 * MIB);
+    duo.settle();
+    duo.on_link(0, 0, |link| link.broken = Some(Call::Map));
+    duo.write(Data, 10 * BLOCK);
+    let mut node = duo.node(0).clone();
+    let link = node.link(0).unwrap();
+    link.broken = None;
+    link.posted.clear();
+    let turns = [(); 2].map(|()| {
+        node.session.advance(node.now + TICK);
+        let posted = std::mem::take(&mut node.link(0).unwrap().posted);
+        let data = posted
+            .iter()
+            .filter(|work| work.packet.cargo() == Cargo::Payload(Data));
+        (data.count(), node.session.take_wakeups().poller)
+    });
+    assert_eq!(turns, [(8, true), (2, false)]);
+}
+
+#[test]
 fn after_a_mapping_has_failed_control_passes_and_data_is_tried_again_in_small_messages() {
     let mut duo = Duo::new(1);
     duo.on_link(0, 0, |link| link.broken = Some(Call::Map));

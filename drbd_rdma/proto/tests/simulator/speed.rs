@@ -75,6 +75,19 @@ fn a_write_takes_one_round_trip_at_any_depth() {
 }
 
 #[test]
+fn a_link_that_gets_longer_under_load_is_not_taken_for_a_crowded_one() {
+    for depth in [4, 8, 32] {
+        let mut timed = Timed::new(&[LAN], Job { depth, ..SMALL });
+        timed.run(millis(1000));
+        timed.wires[0] = wire(10.0, 100_000);
+        timed.run(millis(2000));
+        let writes = timed.run(millis(5000)).writes;
+        let what = format!("writes for each round trip that has grown, at depth {depth}");
+        at_least(&what, writes as f64 / (50 * depth) as f64, 0.95);
+    }
+}
+
+#[test]
 fn paths_add_up_whether_or_not_they_are_equal() {
     for (first, second) in [(25.0, 25.0), (25.0, 10.0), (10.0, 100.0)] {
         let wires = [wire(first, 50), wire(second, 50)];

@@ -12,7 +12,6 @@ use super::{
     Messages, //
 };
 use crate::{
-    config::sizes::MAX_LANES,
     driver::Driver,
     error::Errno,
     session::lane::Lane,
@@ -124,7 +123,7 @@ impl<D: Driver> Messages<D> {
                     self.outgoing[stream].seal();
                 }
             }
-            for index in 0..MAX_LANES {
+            for index in self.lanes.indices() {
                 while let Some(staged) = self.stage_next(index) {
                     progress = true;
                     self.lanes

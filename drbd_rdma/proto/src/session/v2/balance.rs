@@ -12,10 +12,7 @@ use super::{
     Flow, //
 };
 use crate::{
-    config::{
-        sizes::MAX_LANES,
-        timeouts::Timeouts, //
-    },
+    config::timeouts::Timeouts,
     driver::{
         Driver,
         Link, //
@@ -50,6 +47,10 @@ impl<D: Driver> Bytes<D> {
     /// If the fastest is busy with a full window, it is better to wait for that than to use one that
     /// is much slower.
     pub(super) fn best_lane(&self) -> Option<usize> {
+        if self.lanes.indices().len() == 1 {
+            let only = self.lanes.get(0)?;
+            return (self.is_ready(only) && only.flow.window.room() > 0).then_some(0);
+        }
         // A lane that has yet to answer is no reason for another to rest.
         let mut proven =
             (self.lanes.active()).filter(|(_, lane)| lane.flow.window.last_trip().is_some());
@@ -123,7 +124,7 @@ impl<D: Driver> Bytes<D> {
         if self.outgoing.data.len() > 0 && self.lanes.active().nth(1).is_some() {
             self.lanes.all_mut().for_each(Flow::probe);
         }
-        for index in 0..MAX_LANES {
+        for index in self.lanes.indices() {
             let lane = self.lanes.get(index).filter(|lane| lane.is_active());
             if let Some(trip) = lane.and_then(|lane| lane.flow.window.pending(lane.link.now())) {
                 self.blame_if_late(index, trip, timeouts);

@@ -14,7 +14,6 @@ use super::{
     Goodbye, //
 };
 use crate::{
-    config::sizes::MAX_LANES,
     driver::Driver,
     error::Errno,
     session::lane::{
@@ -35,6 +34,10 @@ use crate::{
 /// doubt every one that can. A question that rides on data shows what becomes of data.
 const SAMPLE_INTERVAL: u16 = 16;
 
+/// The most data messages that are mapped and posted in one turn. An acknowledgement may be waiting
+/// for the session meanwhile.
+const TURN: usize = 8;
+
 impl<D: Driver> Bytes<D> {
     /// The control bytes that should go on this lane next. They are always copied by the link, so
     /// that an acknowledgement never waits for a mapping.
@@ -52,23 +55,23 @@ impl<D: Driver> Bytes<D> {
     /// The data that should go on this lane next.
     fn next_data(&self, index: usize, lane: &Lane<D, Flow>, held: bool) -> Option<Cut> {
         let (backlog, flow) = (self.backlog(), &lane.flow);
-        if backlog == 0 || self.best_lane()? != index {
-            return None;
-        }
         let room = match flow.pinched {
             0 => flow.credits.room(),
             _ => flow.credits.room().min(BLOCK),
         };
         // Where messages queue anyway, a small one waits until the last has completed, and grows
         // meanwhile. So batches follow the load, need no timer, and cost a long link nothing. It
-        // stops at the size of what is in flight, so that one batch travels while another returns.
+        // stops at a multiple of what is in flight, so that a batch travels while another returns.
         let gathers = flow.trickling
-            && flow.window.is_queueing()
+            && flow.window.is_crowded()
             && lane.sends.awaits_completion()
-            && backlog < (self.plan.largest / 2).min(flow.window.in_flight().bytes as usize);
+            && backlog < (self.plan.largest / 2).min(4 * flow.window.in_flight().bytes as usize);
+        if backlog == 0 || gathers {
+            return None;
+        }
         let cut = (self.outgoing.data).cut(self.next_data, room, flow.most_fragments);
-        let waits = gathers || (held && cut.len == backlog);
-        (!waits).then_some(cut)
+        let waits = held && cut.len == backlog;
+        (!waits && self.best_lane()? == index).then_some(cut)
     }
 
     /// What every message says about the session.
@@ -135,20 +138,27 @@ impl<D: Driver> Bytes<D> {
             lane.flow.data_end = lane.flow.data_end.max(cut.end());
             lane.flow.trickling = rest == 0 && cut.len < self.plan.largest / 2;
             // DRBD's pages should be let go of soon, and a message that gathers needs its cue.
-            if cut.shares || lane.flow.window.is_queueing() {
+            if cut.shares || lane.flow.window.is_crowded() {
                 lane.sends.signal_chain();
             }
         }
         Some(staged)
     }
 
-    /// Stages the lane's next stream bytes. Returns `None` if there are none that it can take.
-    fn stage_payload(&mut self, index: usize, held: bool) -> Option<Result<bool, Errno>> {
+    /// Stages the lane's next stream bytes. Returns `None` if there are none that it can take, or
+    /// if they are data and there is no `budget` left for that.
+    fn stage_payload(
+        &mut self,
+        index: usize,
+        held: bool,
+        budget: &mut usize,
+    ) -> Option<Result<bool, Errno>> {
         let lane = self.lanes.get(index).filter(|lane| lane.is_open())?;
         if let Some(cut) = self.next_control(lane) {
             return self.stage_control(index, cut);
         }
         let cut = self.next_data(index, lane, held)?;
+        *budget = budget.checked_sub(1)?;
         self.stage_data(index, cut)
     }
 
@@ -166,7 +176,7 @@ impl<D: Driver> Bytes<D> {
         mut stage: impl FnMut(&mut Self, usize) -> Option<Result<bool, Errno>>,
     ) -> bool {
         let mut any = false;
-        for index in 0..MAX_LANES {
+        for index in self.lanes.indices() {
             while let Some(staged) = stage(self, index) {
                 any = true;
                 self.lanes
@@ -177,16 +187,18 @@ impl<D: Driver> Bytes<D> {
         any
     }
 
-    pub(super) fn stage_all(&mut self, held: bool) {
+    /// Stages what can be staged in one turn, and tells whether there may be more.
+    pub(super) fn stage_all(&mut self, held: bool) -> bool {
+        let mut budget = TURN;
         loop {
             // What one lane takes can make another the least busy.
-            while self.for_each_lane(|this, index| this.stage_payload(index, held)) {}
+            while self.for_each_lane(|this, index| this.stage_payload(index, held, &mut budget)) {}
             if self.is_impatient() {
                 self.lanes.all_mut().for_each(Flow::confirm);
             }
             // A lane's first message has to go before it can take any stream bytes.
             if !self.for_each_lane(Self::stage_news) {
-                break;
+                return budget == 0 && self.backlog() > 0;
             }
         }
     }

@@ -20,6 +20,9 @@ pub(super) const JITTER: Duration = Duration::from_micros(250);
 /// The fewest bytes in flight with which a round trip says something about the rate.
 pub(super) const LOADED: u32 = 64 << 10;
 
+/// More bytes than a lone write of one block has in flight.
+const CROWD: u32 = 8 << 10;
+
 /// The time from a question to its answer, or until now.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Trip {
@@ -34,8 +37,19 @@ struct Question {
     asked: Instant,
     /// The bytes that were in flight with it.
     ahead: u32,
+    /// The messages that were, itself included.
+    company: u16,
     /// It had next to nothing of ours to queue behind.
     alone: bool,
+}
+
+impl Question {
+    /// Whether no queue of ours explains a `trip`, where an idle link takes `idle`. A small message
+    /// cannot hold up the next for much longer than its own round trip.
+    fn is_inexplicable(&self, trip: Duration, idle: Duration) -> bool {
+        let each = idle.saturating_add(JITTER).saturating_mul(4);
+        self.ahead < LOADED && trip > each.saturating_mul(u32::from(self.company) + 1)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -146,10 +160,11 @@ impl Window {
             .is_some_and(|idle| self.last_trip > idle.saturating_add(JITTER).saturating_mul(times))
     }
 
-    /// Whether queues make the round trip half as long again.
-    pub(super) fn is_queueing(&self) -> bool {
-        (self.idle_trip)
-            .is_some_and(|idle| self.last_trip.saturating_sub(idle) > JITTER.max(idle / 2))
+    /// Whether several writes are in flight, and queues make the round trip half as long again.
+    pub(super) fn is_crowded(&self) -> bool {
+        self.in_flight().bytes >= CROWD
+            && (self.idle_trip)
+                .is_some_and(|idle| self.last_trip.saturating_sub(idle) > JITTER.max(idle / 2))
     }
 
     /// Counts a message with this many stream bytes, and the time if it asks for an answer.
@@ -162,6 +177,7 @@ impl Window {
             self.question = Some(Question {
                 asked,
                 ahead: self.in_flight().bytes,
+                company: self.in_flight().messages,
                 alone,
             });
         }
@@ -184,7 +200,7 @@ impl Window {
         };
         self.question = None;
         let (took, ahead) = (now().since(question.asked), question.ahead);
-        self.measure(took, question.alone);
+        self.measure(took, &question);
         if let Some(idle) = self.idle_trip.filter(|_| ahead >= LOADED) {
             let pace = took.saturating_sub(idle).saturating_mul(16) / (ahead / (LOADED / 16));
             self.pace = Some(smooth(self.pace, pace));
@@ -193,12 +209,14 @@ impl Window {
         Ok(Some(Trip { took, ahead }))
     }
 
-    fn measure(&mut self, trip: Duration, alone: bool) {
-        self.last_trip = trip;
+    fn measure(&mut self, trip: Duration, question: &Question) {
+        let twice = trip.min(core::mem::replace(&mut self.last_trip, trip));
         self.average_trip = Some(smooth(self.average_trip, trip));
-        // A link can get longer, but only a message that had it to itself can show that.
+        // A link can get longer. That shows in a message that had it to itself, or in two round
+        // trips that our own load cannot account for.
         self.idle_trip = Some(match self.idle_trip {
-            Some(idle) if idle < trip && !alone => idle,
+            Some(idle) if question.is_inexplicable(twice, idle) => twice,
+            Some(idle) if idle < trip && !question.alone => idle,
             Some(idle) if idle < trip => smooth(Some(idle), trip),
             _ => trip,
         });
