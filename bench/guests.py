@@ -37,9 +37,11 @@ def build_of(contender: str) -> Build:
     return released.build(kernel) if contender == RELEASED else Build(kernel, standin=False)
 
 
-def start(rack: Rack, turn: Turn, ping_timeout: int = 30) -> Drbd:
+def start(rack: Rack, turn: Turn, ping_timeout: int = 30, round_trip: float = 0) -> Drbd:
     """The C transport needs this timeout in an emulator, so its rivals get it too."""
     cluster = Drbd(rack, build_of(turn.contender), turn.transports)
+    # The switch delays each direction.
+    rack.links[0].delay = round_trip / 2
     cluster.up(megabytes=MEGABYTES, net={"ping-timeout": ping_timeout})
     # A RAM disk allocates on the first write, and the activity log starts cold.
     fill = f"dd if=/dev/zero of=/dev/ram0 bs=1M count={MEGABYTES} oflag=direct"
@@ -110,9 +112,7 @@ def on_siw(rack: Rack, turn: Turn, jobs: list[str]) -> Iterator[Sample]:
 
 
 def distant(rack: Rack, turn: Turn, jobs: list[str]) -> Iterator[Sample]:
-    cluster = start(rack, turn)
-    # The switch delays each direction.
-    rack.links[0].delay = 0.025
+    cluster = start(rack, turn, round_trip=0.05)
     for job in (job for job in DISTANT if job in jobs):
         yield _fio(cluster, job, turn, DISTANT[job], seconds=3)
     _finish(cluster, turn)
