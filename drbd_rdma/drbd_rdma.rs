@@ -63,8 +63,8 @@ use setup::services::{
     Services, //
 };
 use support::{
-    compat,
-    gfp, //
+    gfp,
+    module::parameter, //
 };
 
 module! {
@@ -72,22 +72,12 @@ module! {
     name: "drbd_transport_rdma",
     description: "RDMA transport for DRBD 9, in Rust",
     license: "GPL",
-    params: {
-        tos: i32 {
-            default: -1,
-            description: "IP type of service, 0 to 255 (default: -1, the port's own)",
-        },
-        memory_limit: u32 {
-            default: 0,
-            description: "MiB for all connections together (default: 0, a third of the memory)",
-        },
-    },
 }
 
 fn parameters() -> Result<Parameters> {
     Ok(Parameters {
-        extension: compat::bool_parameter(c"extension")?,
-        type_of_service: match compat::parameter(&module_parameters::tos) {
+        extension: parameter(c"extension")? != 0,
+        type_of_service: match parameter(c"tos")? {
             -1 => None,
             tos => Some(u8::try_from(tos).inspect_err(|_| log::say(Notice::BadTypeOfService))?),
         },
@@ -118,7 +108,7 @@ impl kernel::Module for Module {
                 log::say(Notice::VendorStack)
             }
         })?;
-        budget::set_limit(compat::parameter(&module_parameters::memory_limit));
+        budget::set_limit(parameter(c"memory_limit")?.try_into()?);
         let services = runtime.services(parameters()?)?;
         let directory = debugfs::Dir::new(c"drbd_transport_rdma");
         let state = directory.read_callback_file(c"state", services.clone(), &show_module);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-/* What the module! macro cannot declare on every supported kernel. */
+/* What the module! macro cannot declare on every supported kernel, or show in sysfs. */
 
+#include <linux/kstrtox.h>
 #include <linux/module.h>
+#include <linux/string.h>
 
 /* This is what /proc/drbd shows of a transport. */
 MODULE_VERSION(TRANSPORT_VERSION);
@@ -13,5 +15,24 @@ MODULE_INFO(built_for_drbd, DRBD_VERSION);
 #endif
 
 static bool extension = true;
-module_param(extension, bool, 0);
+module_param(extension, bool, 0444);
 MODULE_PARM_DESC(extension, "Use large messages and wire version 2 with peers that offer them (default: yes)");
+
+/* It has always been taken with Rust's prefixes for binary and octal too. */
+static int set_tos(const char *text, const struct kernel_param *param)
+{
+	if (!strncasecmp(text, "0b", 2))
+		return kstrtoint(text + 2, 2, param->arg);
+	if (!strncasecmp(text, "0o", 2))
+		return kstrtoint(text + 2, 8, param->arg);
+	return param_set_int(text, param);
+}
+
+static int tos = -1;
+module_param_call(tos, set_tos, param_get_int, &tos, 0444);
+__MODULE_PARM_TYPE(tos, "i32");
+MODULE_PARM_DESC(tos, "IP type of service, 0 to 255 (default: -1, the port's own)");
+
+static unsigned int memory_limit;
+module_param(memory_limit, uint, 0444);
+MODULE_PARM_DESC(memory_limit, "MiB for all connections together (default: 0, a third of the memory)");

@@ -33,6 +33,8 @@ use kernel::{
     }, //
 };
 use proto::{
+    Cause,
+    Ending,
     PathError,
     Violation, //
 };
@@ -47,6 +49,8 @@ use support::{
 #[derive(Clone, Copy, Default)]
 struct Record {
     up: bool,
+    /// Its last lane was closed deliberately, and the peer has done nothing since but decline.
+    parted: bool,
     /// The device of the latest attempt.
     device: Option<Device>,
     /// What last went wrong, and when.
@@ -107,6 +111,7 @@ impl Path {
     fn publish(&self, up: bool) {
         let mut record = self.record.lock();
         let was_up = core::mem::replace(&mut record.up, up);
+        record.parted &= !up;
         if up && !record.suspect {
             record.logged = LoggedErrors::default();
         }
@@ -150,6 +155,26 @@ impl Path {
         trace.record(&self.tag, &self.drbd);
     }
 
+    /// Counts the end of a lane.
+    pub(crate) fn note_ending(&self, ending: Ending) {
+        self.record.lock().parted = ending == Ending::Deliberate;
+        let counters = &self.counters;
+        match ending {
+            Ending::Deliberate => counters.closes.add(1),
+            Ending::Failover | Ending::Failure => counters.failures.add(1),
+        }
+        counters.failovers.add((ending == Ending::Failover).into());
+    }
+
+    /// Counts and reports the error that has ended an attempt, a request or a lane.
+    pub(crate) fn note_error(&self, error: PathError) {
+        if let Some(cause) = error.cause() {
+            self.counters.errors.of(cause).add(1);
+            self.record.lock().parted &= cause == Cause::Refused;
+        }
+        self.report(error);
+    }
+
     /// Records what has gone wrong. Each kind of error is logged once until the path is up again.
     pub(crate) fn report(&self, error: PathError) {
         if !messages::is_worth_reporting(error) {
@@ -168,13 +193,16 @@ impl Path {
     pub(crate) fn snapshot(&self) -> PathSnapshot<'_> {
         let Record {
             up,
+            parted,
             device,
             last_error,
             ..
         } = *self.record.lock();
+        let wanted = self.owner.lock().is_some();
         PathSnapshot {
             addresses: &self.drbd,
-            state: match (up, self.owner.lock().is_some()) {
+            deliberate: !up && (parted || !wanted),
+            state: match (up, wanted) {
                 (true, _) => PathState::Up,
                 (false, true) => PathState::Connecting,
                 (false, false) => PathState::Stopped,

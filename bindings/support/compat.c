@@ -3,20 +3,7 @@
 /* The C half of rust/support/compat.rs. It is a part of shims.c. */
 
 #include <linux/irqflags.h>
-#include <linux/module.h>
 #include <linux/percpu.h>
-
-/* Returns 0 or 1, or -ENOENT. */
-int shim_bool_parameter(const char *name)
-{
-	for (unsigned int i = 0; i < THIS_MODULE->num_kp; i++) {
-		const struct kernel_param *param = &THIS_MODULE->kp[i];
-
-		if (param->ops == &param_ops_bool && !strcmp(param->name, name))
-			return READ_ONCE(*(bool *)param->arg);
-	}
-	return -ENOENT;
-}
 
 static DEFINE_PER_CPU(unsigned int, irq_depth);
 static DEFINE_PER_CPU(unsigned long, irq_flags);

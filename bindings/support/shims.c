@@ -91,6 +91,26 @@ struct kset *shim_module_kset(void)
 	return THIS_MODULE->mkobj.kobj.kset;
 }
 
+int shim_module_parameter(const char *name, s64 *value)
+{
+	for (unsigned int i = 0; i < THIS_MODULE->num_kp; i++) {
+		const struct kernel_param *param = &THIS_MODULE->kp[i];
+
+		if (strcmp(param->name, name))
+			continue;
+		if (param->ops->get == param_get_bool)
+			*value = READ_ONCE(*(bool *)param->arg);
+		else if (param->ops->get == param_get_int)
+			*value = READ_ONCE(*(int *)param->arg);
+		else if (param->ops->get == param_get_uint)
+			*value = READ_ONCE(*(unsigned int *)param->arg);
+		else
+			return -EINVAL;
+		return 0;
+	}
+	return -ENOENT;
+}
+
 bool shim_try_module_get(struct module *module)
 {
 	return try_module_get(module);

@@ -6,6 +6,7 @@ use kernel::sync::atomic::{
     Atomic,
     Relaxed, //
 };
+use proto::Cause;
 
 /// A number that only grows.
 pub(crate) struct Counter(Atomic<u64>);
@@ -39,4 +40,36 @@ pub(crate) struct Counters {
     pub(crate) received_bytes: Counter,
     /// For how long the path's lanes have been starved.
     pub(crate) stalled_ms: Counter,
+    /// How often data that it had taken has been sent again.
+    pub(crate) resends: Counter,
+    /// How many of its lanes have been closed deliberately, and how many have failed.
+    pub(crate) closes: Counter,
+    pub(crate) failures: Counter,
+    /// After how many of those failures another path has taken over.
+    pub(crate) failovers: Counter,
+    pub(crate) errors: Errors,
+}
+
+/// The attempts and lanes that have failed, and the requests that have been refused.
+#[derive(Default)]
+pub(crate) struct Errors {
+    pub(crate) device: Counter,
+    pub(crate) memory: Counter,
+    pub(crate) configuration: Counter,
+    pub(crate) network: Counter,
+    pub(crate) refused: Counter,
+    pub(crate) protocol: Counter,
+}
+
+impl Errors {
+    pub(crate) fn of(&self, cause: Cause) -> &Counter {
+        match cause {
+            Cause::Device => &self.device,
+            Cause::Memory => &self.memory,
+            Cause::Configuration => &self.configuration,
+            Cause::Network => &self.network,
+            Cause::Refused => &self.refused,
+            Cause::Protocol => &self.protocol,
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 //! The text of the two debugfs files. Scripts read it, so a key never goes or changes its meaning.
 //!
-//! `docs/operating.md` explains each key, and `admin/status.py` parses them.
+//! `docs/operating.md` explains each key, and `admin/paths.py` parses them.
 
 use super::{
     counters::Counters,
@@ -28,6 +28,14 @@ use rdma::{
     Device,
     LiveCounts, //
 };
+
+fn yes_or_no(value: bool) -> &'static str {
+    if value {
+        "yes"
+    } else {
+        "no"
+    }
+}
 
 /// Writes the module's own file.
 pub(crate) fn module(out: &mut dyn Write, extension: bool, listeners: usize) -> fmt::Result {
@@ -57,11 +65,7 @@ pub(crate) fn connection(out: &mut dyn Write, terms: Option<Terms>) -> fmt::Resu
     writeln!(out, "peer_implementation: {peer}")?;
     writeln!(out, "features: {features}")?;
     writeln!(out, "wire_version: {wire}")?;
-    writeln!(
-        out,
-        "resolver: {}",
-        if terms.resolver { "yes" } else { "no" }
-    )
+    writeln!(out, "resolver: {}", yes_or_no(terms.resolver))
 }
 
 /// Where a path stands.
@@ -77,6 +81,8 @@ pub(crate) enum PathState {
 pub(crate) struct PathSnapshot<'a> {
     pub(crate) addresses: &'a drbd::Path,
     pub(crate) state: PathState,
+    /// It is not up because one of the nodes does not want it to be.
+    pub(crate) deliberate: bool,
     pub(crate) device: Option<Device>,
     pub(crate) counters: &'a Counters,
     /// What last went wrong, and how long ago.
@@ -106,6 +112,7 @@ impl fmt::Display for PathSection<'_> {
         let PathSnapshot {
             addresses,
             state,
+            deliberate,
             device,
             counters,
             last_error,
@@ -119,6 +126,7 @@ impl fmt::Display for PathSection<'_> {
         writeln!(out, "local: {}", addresses.local)?;
         writeln!(out, "peer: {}", addresses.peer)?;
         writeln!(out, "state: {state}")?;
+        writeln!(out, "deliberate: {}", yes_or_no(*deliberate))?;
         if let Some(device) = self.lane.and_then(|lane| lane.device).or(*device) {
             writeln!(out, "device: {}", device.name)?;
             writeln!(out, "port: {}", device.port)?;
@@ -132,6 +140,16 @@ impl fmt::Display for PathSection<'_> {
             ("received_messages", counters.received_messages.get()),
             ("received_bytes", counters.received_bytes.get()),
             ("stalled_ms", counters.stalled_ms.get()),
+            ("resends", counters.resends.get()),
+            ("closes", counters.closes.get()),
+            ("failures", counters.failures.get()),
+            ("failovers", counters.failovers.get()),
+            ("device_errors", counters.errors.device.get()),
+            ("memory_errors", counters.errors.memory.get()),
+            ("configuration_errors", counters.errors.configuration.get()),
+            ("network_errors", counters.errors.network.get()),
+            ("refused_errors", counters.errors.refused.get()),
+            ("protocol_errors", counters.errors.protocol.get()),
         ] {
             writeln!(out, "{key}: {value}")?;
         }
@@ -164,11 +182,7 @@ fn figures(out: &mut dyn Write, figures: &LaneFigures) -> fmt::Result {
     }
     if let Some(span) = figures.round_trip {
         writeln!(out, "round_trip_us: {}", span.as_micros() as u64)?;
-        writeln!(
-            out,
-            "lagging: {}",
-            if figures.lagging { "yes" } else { "no" }
-        )?;
+        writeln!(out, "lagging: {}", yes_or_no(figures.lagging))?;
     }
     Ok(())
 }

@@ -216,6 +216,8 @@ impl proto::Link for Link {
             LaneEvent::Stuck(span) => self.path.trace(Trace::Stuck(span)),
             LaneEvent::Lagging(span) => self.path.say(Notice::Lagging(span)),
             LaneEvent::Recovered => self.path.say(Notice::Recovered),
+            LaneEvent::Resent => counters.resends.add(1),
+            LaneEvent::Ended(ending) => self.path.note_ending(ending),
             LaneEvent::Diagnosis(error) => self.path.report(error),
             LaneEvent::Lost(error) => self.mailbox.put_loss(error),
             LaneEvent::InDoubt => self.path.say(Notice::InDoubt),

@@ -387,12 +387,12 @@ impl ConnectionManager for Manager {
                 self.path
                     .trace(Trace::Dial(self.path.counters.attempts.get()));
             }
-            DialEvent::Refused(error) => self.path.report(error),
+            DialEvent::Refused(error) => self.path.note_error(error),
             DialEvent::Up(joined) => self.announce(joined),
             DialEvent::Down(error) => {
                 self.attempt.memory = None;
                 self.path.trace(Trace::Fail(error));
-                self.path.report(error);
+                self.path.note_error(error);
                 self.path.set_established(&self.mailbox, false);
             }
         }

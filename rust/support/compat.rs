@@ -5,12 +5,6 @@
 //! No other code asks which kernel it is built for. Import these names from here, where they shadow
 //! the prelude's. From 7.3 on they are the kernel's own.
 
-use crate::c;
-use kernel::{
-    module_param::ModuleParamAccess,
-    prelude::*, //
-};
-
 #[cfg(before_7_3)]
 pub use backports::*;
 #[cfg(not(before_7_3))]
@@ -22,26 +16,12 @@ pub use kernel::{
     }, //
 };
 
-/// The value of a parameter that `module!` has declared.
-pub fn parameter<T: Copy>(parameter: &ModuleParamAccess<T>) -> T {
-    #[cfg(before_7_3)]
-    return *parameter.value();
-    #[cfg(not(before_7_3))]
-    parameter.value()
-}
-
-/// The value of a `bool` parameter that this module has declared in C, as `module!` cannot.
-pub fn bool_parameter(name: &CStr) -> Result<bool> {
-    // SAFETY: `name` is a C string.
-    let value = unsafe { c::shim_bool_parameter(name.as_char_ptr()) };
-    kernel::error::to_result(value).map(|()| value != 0)
-}
-
 #[cfg(before_7_3)]
 mod backports {
-    use super::*;
+    use crate::c;
     use kernel::{
         bindings,
+        prelude::*,
         sync::lock::{
             spinlock::SpinLockBackend,
             Backend,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! Other modules.
+//! Other modules, and this one's parameters.
 
 use crate::{
     c,
@@ -10,6 +10,7 @@ use core::ptr::NonNull;
 use kernel::{
     bindings,
     container_of,
+    error::to_result,
     prelude::*, //
 };
 
@@ -65,4 +66,14 @@ pub fn version(name: &CStr) -> Option<Name> {
         let version = (*module.0.as_ptr()).version;
         (!version.is_null()).then(|| Name::new(CStr::from_char_ptr(version).to_bytes()))
     }
+}
+
+/// The value of a `bool`, `int` or `uint` that this module has declared with C's `module_param`.
+///
+/// Those that `module!` declares do not appear in `/sys/module`.
+pub fn parameter(name: &CStr) -> Result<i64> {
+    let mut value = 0;
+    // SAFETY: `name` is a C string, and `value` is valid for writes.
+    to_result(unsafe { c::shim_module_parameter(name.as_char_ptr(), &mut value) })?;
+    Ok(value)
 }

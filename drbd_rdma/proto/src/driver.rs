@@ -147,6 +147,17 @@ pub struct Received<B> {
     pub immediate: Option<u32>,
 }
 
+/// How a lane has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// One of the nodes has closed it while it worked.
+    Deliberate,
+    /// It has failed, and another takes over.
+    Failover,
+    /// It has failed, and none can.
+    Failure,
+}
+
 /// What a session tells a link's owner, for counters, traces and the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LaneEvent {
@@ -164,7 +175,11 @@ pub enum LaneEvent {
     Lagging(Duration),
     /// It has been keeping up again for a while.
     Recovered,
-    /// Something that explains the loss which follows.
+    /// Data that it had taken is sent again, because it has failed or lags.
+    Resent,
+    /// How the loss which follows has come about.
+    Ended(Ending),
+    /// Something that explains that loss.
     Diagnosis(PathError),
     /// The lane is gone. Its path's [`Dialler`](crate::Dialler) has to be told.
     Lost(PathError),

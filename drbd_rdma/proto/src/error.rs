@@ -139,6 +139,23 @@ pub enum PathError {
     Gap,
 }
 
+/// Where to look for the reason of a [`PathError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// This node's address, device or RDMA stack.
+    Device,
+    /// The module's limit on memory.
+    Memory,
+    /// Settings that do not fit together.
+    Configuration,
+    /// The way to the peer, or a peer that is off.
+    Network,
+    /// The peer is there, and does not want the connection.
+    Refused,
+    /// The peer has broken the protocol.
+    Protocol,
+}
+
 impl From<Violation> for PathError {
     fn from(violation: Violation) -> Self {
         Self::Violation(violation)
@@ -158,6 +175,41 @@ impl PathError {
             OVER_THE_LIMIT => Self::MemoryLimit,
             _ => Self::Call(errno),
         }
+    }
+
+    /// Its cause, unless it is a part of every close, or of requests that cross.
+    pub fn cause(self) -> Option<Cause> {
+        Some(match self {
+            Self::Closed | Self::Disconnected | Self::Refused(Refusal::Busy) => return None,
+            Self::NoAddress
+            | Self::NamespaceGone
+            | Self::NoDevice
+            | Self::SmallDevice(_)
+            | Self::DeviceRemoved
+            | Self::PortDown
+            | Self::TooManySegments
+            | Self::AddressChanged
+            | Self::Call(_) => Cause::Device,
+            Self::MemoryLimit => Cause::Memory,
+            Self::NoScope
+            | Self::PortInUse
+            | Self::PeerClaimed
+            | Self::Iwarp(_)
+            | Self::TooManyPaths
+            | Self::Mtu { .. }
+            | Self::Refused(Refusal::Mtu)
+            | Self::PageSize => Cause::Configuration,
+            Self::NoRoute(_)
+            | Self::NoAnswer
+            | Self::RouteFailed(_)
+            | Self::Unanswered
+            | Self::LargePacketsLost
+            | Self::Silent
+            | Self::Completion(_)
+            | Self::Superseded => Cause::Network,
+            Self::NoListener | Self::Rejected | Self::Refused(_) => Cause::Refused,
+            Self::Violation(_) | Self::Gap => Cause::Protocol,
+        })
     }
 
     /// Whether the peer's session is probably still there, so that a new lane can take over before

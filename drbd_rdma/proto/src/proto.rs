@@ -68,6 +68,7 @@ pub use dial::{
 };
 pub use driver::{
     Driver,
+    Ending,
     LaneEvent,
     Link,
     Modelled,
@@ -78,6 +79,7 @@ pub use driver::{
     WorkRequest, //
 };
 pub use error::{
+    Cause,
     DeviceName,
     Errno,
     PathError,

@@ -23,6 +23,7 @@ use crate::{
     },
     driver::{
         Driver,
+        Ending,
         LaneEvent,
         Link, //
     },
@@ -130,17 +131,26 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
     }
 
     /// Takes out a lane whose queue pair has stopped, and reports its loss, with the reason that
-    /// `explain` makes of its error.
+    /// `explain` makes of its error. Only with `failover` can another take over.
     pub(super) fn remove(
         &mut self,
         index: usize,
+        failover: bool,
         explain: impl FnOnce(PathError) -> PathError,
     ) -> Option<(BoxedLane<D, F>, PathError)> {
         let mut lane = self.take(index)?;
         let error = explain(lane.error().unwrap_or(PathError::Closed));
-        lane.link.note(LaneEvent::Diagnosis(error));
         // One tick can pass right after a post. Only a second shows that the lane was stuck.
-        if lane.large_packets == LargePackets::Tried && lane.stuck > TICK {
+        let stuck = lane.stuck > TICK;
+        lane.link.note(LaneEvent::Ended(match error {
+            PathError::Disconnected => Ending::Deliberate,
+            // DRBD also closes a connection that has timed out.
+            PathError::Closed if !stuck => Ending::Deliberate,
+            _ if failover && self.active().next().is_some() => Ending::Failover,
+            _ => Ending::Failure,
+        }));
+        lane.link.note(LaneEvent::Diagnosis(error));
+        if lane.large_packets == LargePackets::Tried && stuck {
             lane.link
                 .note(LaneEvent::Diagnosis(PathError::LargePacketsLost));
         }

@@ -153,13 +153,15 @@ impl<D: Driver> Bytes<D> {
         useful.min(self.plan.unacknowledged[stream])
     }
 
-    /// Has a lane's data, which goes up to `end`, sent again unless it has been acknowledged. It is
-    /// not known which of the other lanes has what, so that is all that is in doubt.
-    fn resend_unless_acknowledged(&mut self, end: u64) {
+    /// Has a lane's data, which goes up to `end`, sent again unless it has been acknowledged, and
+    /// tells whether it will be. It is not known which of the other lanes has what, so that is all
+    /// that is in doubt.
+    fn resend_unless_acknowledged(&mut self, end: u64) -> bool {
         let acknowledged = self.outgoing.data.acknowledged();
         if end > acknowledged {
             self.next_data = acknowledged;
         }
+        end > acknowledged
     }
 
     /// How much data has yet to be sent.

@@ -11,7 +11,7 @@ use crate::{
 };
 use proto::{
     timeouts::{DRAIN, LINGER, TICK},
-    Buffers, Config, Device, DeviceLimits, End, Framing, Greeting, LaneEvent, MessagePlan,
+    Buffers, Config, Device, DeviceLimits, End, Ending, Framing, Greeting, LaneEvent, MessagePlan,
     PathError::{self, *},
     Plan, Refusal, Sizes,
     Stream::Data,
@@ -65,11 +65,33 @@ fn whether_a_session_survives_depends_on_the_peer_the_error_and_what_is_left() {
         solo.stop(0, error);
         let mut events = vec![LaneEvent::Diagnosis(error), LaneEvent::Lost(error)];
         events.extend(in_doubt.then_some(LaneEvent::InDoubt));
-        assert_eq!(solo.events(), events);
+        let mut seen = solo.events();
+        seen.retain(|event| !matches!(event, LaneEvent::Ended(_) | LaneEvent::Resent));
+        assert_eq!(seen, events);
         assert_eq!(
             (solo.end(), solo.node.session.is_connected()),
             (end, end.is_none())
         );
+    }
+}
+
+#[test]
+fn a_close_is_told_from_a_failure_and_only_that_counts_as_a_resend() {
+    for (plan, lanes, ticks, error, ending, resent) in [
+        (OURS, 2, 0, Closed, Ending::Deliberate, false),
+        (OURS, 2, 0, Disconnected, Ending::Deliberate, false),
+        (OURS, 1, 3, Closed, Ending::Failure, false),
+        (OURS, 1, 0, Silent, Ending::Failure, true),
+        (OURS, 2, 0, Silent, Ending::Failover, true),
+        (TOWARDS_C, 2, 0, Silent, Ending::Failure, false),
+    ] {
+        let mut solo = Solo::new(plan, lanes);
+        solo.write(Data, 1);
+        (0..ticks).for_each(|_| solo.node.tick());
+        solo.stop(0, error);
+        let events = solo.events();
+        assert!(events.contains(&LaneEvent::Ended(ending)), "{events:?}");
+        assert_eq!(events.contains(&LaneEvent::Resent), resent, "{events:?}");
     }
 }
 

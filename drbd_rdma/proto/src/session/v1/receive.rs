@@ -104,7 +104,7 @@ impl<D: Driver> Messages<D> {
     /// Only now may its messages be sent again: until then, the device could still complete them.
     fn remove_lane(&mut self, index: usize) -> Option<End> {
         let failover = self.plan.failover;
-        let (mut lane, error) = self.lanes.remove(index, |error| match error {
+        let (mut lane, error) = self.lanes.remove(index, failover, |error| match error {
             // The C transport's messages and buffers are as long as its pages, and so are ours.
             PathError::Completion(TOO_LONG_FOR_US | TOO_LONG_FOR_THE_PEER) if !failover => {
                 PathError::PageSize
@@ -124,6 +124,9 @@ impl<D: Driver> Messages<D> {
             }
             Some(End::Failed)
         } else {
+            if recalled.contains(&true) && error.cause().is_some() {
+                lane.link.note(LaneEvent::Resent);
+            }
             None
         }
     }

@@ -15,6 +15,7 @@ use crate::{
     config::timeouts::Timeouts,
     driver::{
         Driver,
+        LaneEvent,
         Link, //
     },
     session::lane::{
@@ -101,7 +102,9 @@ impl<D: Driver> Bytes<D> {
         if late && flow.standing.blame() {
             flow.window.forget_pace();
             let end = flow.data_end;
-            self.resend_unless_acknowledged(end);
+            if self.resend_unless_acknowledged(end) {
+                self.lanes.get_mut(index)?.link.note(LaneEvent::Resent);
+            }
             self.lanes.get_mut(rival)?.flow.standing.recall();
         }
         Some(late)

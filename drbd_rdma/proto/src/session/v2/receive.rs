@@ -153,12 +153,14 @@ impl<D: Driver> Bytes<D> {
     /// Drops a lane whose queue pair has stopped, and tells whether that ends the session.
     fn remove_lane(&mut self, index: usize) -> Option<End> {
         let parting = self.peer == Presence::Parting;
-        let (lane, error) = self.lanes.remove(index, |error| match error {
+        let (mut lane, error) = self.lanes.remove(index, true, |error| match error {
             // On iWARP, a disconnect can show in the queues first.
             PathError::Completion(FLUSHED) if parting => PathError::Disconnected,
             _ => error,
         })?;
-        self.resend_unless_acknowledged(lane.flow.data_end);
+        if self.resend_unless_acknowledged(lane.flow.data_end) && error.cause().is_some() {
+            lane.link.note(LaneEvent::Resent);
+        }
         // Our disconnect may not get through, and the peer would go on sending here.
         if !matches!(
             error,
