@@ -111,7 +111,6 @@ impl Path {
     fn publish(&self, up: bool) {
         let mut record = self.record.lock();
         let was_up = core::mem::replace(&mut record.up, up);
-        record.parted &= !up;
         if up && !record.suspect {
             record.logged = LoggedErrors::default();
         }
@@ -170,8 +169,9 @@ impl Path {
     pub(crate) fn note_error(&self, error: PathError) {
         if let Some(cause) = error.cause() {
             self.counters.errors.of(cause).add(1);
-            self.record.lock().parted &= cause == Cause::Refused;
         }
+        let closes = matches!(error, PathError::Closed | PathError::Disconnected);
+        self.record.lock().parted &= closes || error.cause() == Some(Cause::Refused);
         self.report(error);
     }
 

@@ -296,7 +296,9 @@ impl drbd::Transport for Rdma {
 
     fn show(&self, out: &mut dyn fmt::Write) -> fmt::Result {
         let session = self.session().ok();
-        debugfs::connection(out, session.as_ref().and_then(|session| session.terms()))?;
+        let terms = session.as_ref().and_then(|session| session.terms());
+        let throttled_ms = (session.as_ref()).map_or(0, |session| session.throttled_ms.get());
+        debugfs::connection(out, terms, throttled_ms)?;
         for (index, path) in self.configuration.lock().paths.iter().enumerate() {
             let section = PathSection {
                 index,

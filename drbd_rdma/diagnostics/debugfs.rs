@@ -2,7 +2,7 @@
 
 //! The text of the two debugfs files. Scripts read it, so a key never goes or changes its meaning.
 //!
-//! `docs/operating.md` explains each key, and `admin/paths.py` parses them.
+//! `docs/monitoring.md` explains each key, and `admin/paths.py` parses them.
 
 use super::{
     counters::Counters,
@@ -53,7 +53,11 @@ pub(crate) fn module(out: &mut dyn Write, extension: bool, listeners: usize) -> 
 }
 
 /// Writes the start of a connection's file. A [`PathSection`] for each path follows.
-pub(crate) fn connection(out: &mut dyn Write, terms: Option<Terms>) -> fmt::Result {
+pub(crate) fn connection(
+    out: &mut dyn Write,
+    terms: Option<Terms>,
+    throttled_ms: u64,
+) -> fmt::Result {
     writeln!(out, "implementation: rust")?;
     let Some(terms) = terms else { return Ok(()) };
     let (peer, features, wire) = match (terms.peer, terms.wire) {
@@ -65,6 +69,7 @@ pub(crate) fn connection(out: &mut dyn Write, terms: Option<Terms>) -> fmt::Resu
     writeln!(out, "peer_implementation: {peer}")?;
     writeln!(out, "features: {features}")?;
     writeln!(out, "wire_version: {wire}")?;
+    writeln!(out, "throttled_ms: {throttled_ms}")?;
     writeln!(out, "resolver: {}", yes_or_no(terms.resolver))
 }
 

@@ -124,7 +124,11 @@ pub(crate) fn receive_bios(
         };
         let start = time::now();
         let mut memory = bios.allocate(size)?;
-        throttled |= time::now().saturating_sub(start) >= THROTTLED;
+        let took = time::now().saturating_sub(start);
+        if took >= THROTTLED {
+            throttled = true;
+            shared.throttled_ms.add(took.as_millis() as usize);
+        }
 
         let buffer = whole.and(reader.whole_buffer());
         if buffer.is_some_and(|buffer| buffer.exchange(0, memory.page()).is_ok()) {

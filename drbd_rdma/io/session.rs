@@ -10,7 +10,10 @@ use super::{
     memory::Kernel, //
 };
 use crate::{
-    diagnostics::debugfs::LaneSnapshot,
+    diagnostics::{
+        counters::Counter,
+        debugfs::LaneSnapshot, //
+    },
     error::to_kernel,
     path::Path, //
 };
@@ -77,6 +80,8 @@ pub(crate) struct SharedSession {
     /// The sizes that the session has made of them.
     pub(crate) sizes: Sizes,
     pub(crate) poller: Waker,
+    /// For how long DRBD has slept in allocations, because it was over `max-buffers`.
+    pub(crate) throttled_ms: Counter,
     gauges: Gauges,
     pub(super) alarm: Alarm,
     /// DRBD's handshake has begun. Any earlier send is left over from the last connection.
@@ -109,6 +114,7 @@ impl SharedSession {
             settings: *settings,
             sizes: config.sizes,
             poller,
+            throttled_ms: Counter::default(),
             gauges: Gauges {
                 connected: Atomic::new(false),
                 unread: Atomic::new(0),

@@ -205,8 +205,11 @@ impl Sizes {
     /// The queues that a lane would like, for a send of up to `segments`.
     fn wanted_queues(&self, wire: Wire, segments: usize) -> Queues {
         let Wire::V1(framing) = wire else {
+            // A large `sndbuf-size` has to fit in single blocks, beside the places kept for control.
+            let blocks = self.buffers.send.data as usize / BLOCK;
+            let queued = QUEUED_SEGMENTS.max(blocks + blocks / 8);
             return Queues {
-                sends: (QUEUED_SEGMENTS / segments.max(1)).min(MOST_BUFFERS),
+                sends: (queued / segments.max(1)).min(MOST_BUFFERS),
                 segments,
                 receives: MOST_BUFFERS,
             };

@@ -143,9 +143,8 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
         // One tick can pass right after a post. Only a second shows that the lane was stuck.
         let stuck = lane.stuck > TICK;
         lane.link.note(LaneEvent::Ended(match error {
-            PathError::Disconnected => Ending::Deliberate,
-            // DRBD also closes a connection that has timed out.
-            PathError::Closed if !stuck => Ending::Deliberate,
+            // Either node also closes what has timed out.
+            PathError::Closed | PathError::Disconnected if !stuck => Ending::Deliberate,
             _ if failover && self.active().next().is_some() => Ending::Failover,
             _ => Ending::Failure,
         }));

@@ -81,6 +81,7 @@ fn a_close_is_told_from_a_failure_and_only_that_counts_as_a_resend() {
         (OURS, 2, 0, Closed, Ending::Deliberate, false),
         (OURS, 2, 0, Disconnected, Ending::Deliberate, false),
         (OURS, 1, 3, Closed, Ending::Failure, false),
+        (OURS, 2, 3, Disconnected, Ending::Failover, false),
         (OURS, 1, 0, Silent, Ending::Failure, true),
         (OURS, 2, 0, Silent, Ending::Failover, true),
         (TOWARDS_C, 2, 0, Silent, Ending::Failure, false),

@@ -199,6 +199,19 @@ fn a_device_with_few_segments_gets_a_longer_send_queue() {
 }
 
 #[test]
+fn a_large_send_buffer_gets_a_send_queue_that_it_fits_into() {
+    let sends = [MIB, 32 * MIB, 1024 * MIB].map(|bytes| {
+        let buffers = Buffers {
+            send: PerStream::new(bytes, 0),
+            ..Buffers::default()
+        };
+        let queues = Sizes::new(buffers, BLOCK, true).queues(limits(4063, 32), Some(Wire::V2));
+        queues.unwrap().sends
+    });
+    assert_eq!(sends, [127, 288, 511]);
+}
+
+#[test]
 fn the_smallest_device_has_18_requests_and_three_segments() {
     let fits = |(requests, segments)| {
         defaults(true)

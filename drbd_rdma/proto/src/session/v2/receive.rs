@@ -158,9 +158,7 @@ impl<D: Driver> Bytes<D> {
             PathError::Completion(FLUSHED) if parting => PathError::Disconnected,
             _ => error,
         })?;
-        if self.resend_unless_acknowledged(lane.flow.data_end) && error.cause().is_some() {
-            lane.link.note(LaneEvent::Resent);
-        }
+        let resends = self.resend_unless_acknowledged(lane.flow.data_end);
         // Our disconnect may not get through, and the peer would go on sending here.
         if !matches!(
             error,
@@ -170,13 +168,23 @@ impl<D: Driver> Bytes<D> {
                 other.flow.lost = lane.name();
             }
         }
-        if !self.lanes.is_empty() {
+        let end = if self.lanes.is_empty() {
+            self.lose_last_lane(error)
+        } else {
             self.legacy = lane.flow.standing.legacy(error).or(self.legacy.take());
-            return None;
+            None
+        };
+        if resends && end.is_none() && error.cause().is_some() {
+            lane.link.note(LaneEvent::Resent);
         }
+        end
+    }
+
+    /// Tells whether the session ends with its last lane, or waits for another.
+    fn lose_last_lane(&mut self, error: PathError) -> Option<End> {
         self.legacy = None;
         match error {
-            _ if parting => return Some(End::ByPeer),
+            _ if self.peer == Presence::Parting => return Some(End::ByPeer),
             PathError::Disconnected => self.peer = Presence::Absent(Duration::ZERO),
             _ if error.is_transient() => {}
             // Whatever has gone wrong with a queue pair, a new one may do better.

@@ -66,6 +66,8 @@ pub(super) struct Window {
     /// The round trip of the link itself.
     idle_trip: Option<Duration>,
     last_trip: Duration,
+    /// No queue of ours has explained that.
+    puzzled: bool,
     average_trip: Option<Duration>,
     /// What each [`LOADED`] in flight adds to a round trip, on average.
     pace: Option<Duration>,
@@ -89,6 +91,7 @@ impl Window {
             was_full: false,
             idle_trip: None,
             last_trip: Duration::ZERO,
+            puzzled: false,
             average_trip: None,
             pace: None,
         }
@@ -210,12 +213,13 @@ impl Window {
     }
 
     fn measure(&mut self, trip: Duration, question: &Question) {
-        let twice = trip.min(core::mem::replace(&mut self.last_trip, trip));
+        let puzzling = (self.idle_trip).is_some_and(|idle| question.is_inexplicable(trip, idle));
+        let longer = (puzzling && self.puzzled).then_some(trip.min(self.last_trip));
+        (self.last_trip, self.puzzled) = (trip, puzzling);
         self.average_trip = Some(smooth(self.average_trip, trip));
         // A link can get longer. That shows in a message that had it to itself, or in two round
         // trips that our own load cannot account for.
-        self.idle_trip = Some(match self.idle_trip {
-            Some(idle) if question.is_inexplicable(twice, idle) => twice,
+        self.idle_trip = Some(match longer.or(self.idle_trip) {
             Some(idle) if idle < trip && !question.alone => idle,
             Some(idle) if idle < trip => smooth(Some(idle), trip),
             _ => trip,
