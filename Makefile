@@ -8,6 +8,8 @@ CPUS   ?= 1
 prefix ?= /usr/local
 
 share    := $(DESTDIR)$(prefix)/share/drbd-transport-rdma
+units    := $(DESTDIR)$(prefix)/lib/systemd/system
+complete := $(DESTDIR)$(prefix)/share/bash-completion/completions/drbd-rdma
 depmod   := zz-drbd-transport-rdma.conf
 
 python := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests python3
@@ -32,12 +34,16 @@ install: ## install that module and drbd-rdma (SIGN_KEY=, SIGN_CERT=, DESTDIR=)
 install-tool:
 	install -D -m 644 -t '$(share)/admin' admin/*.py
 	install -D -t '$(share)' drbd-rdma
+	install -m 644 -t '$(share)' VERSION packaging/monitoring/alerts.yml
+	install -D -m 644 -t '$(units)' packaging/monitoring/drbd-rdma-metrics.*
+	install -D -m 644 packaging/completion.bash '$(complete)'
 	install -d '$(DESTDIR)$(prefix)/sbin'
 	ln -sfr '$(share)/drbd-rdma' '$(DESTDIR)$(prefix)/sbin/'
 	install -D -m 644 -t '$(DESTDIR)$(prefix)/share/man/man8' docs/drbd-rdma.8
 
 uninstall: ## remove both, which brings DRBD's C transport back
-	@rm -rf '$(share)' '$(DESTDIR)$(prefix)/sbin/drbd-rdma' \
+	@rm -rf '$(share)' '$(DESTDIR)$(prefix)/sbin/drbd-rdma' '$(complete)' '$(units)'/drbd-rdma-metrics.* \
+		'$(DESTDIR)/etc/systemd/system/timers.target.wants/drbd-rdma-metrics.timer' \
 		'$(DESTDIR)$(prefix)/share/man/man8/drbd-rdma.8' \
 		'$(DESTDIR)$(prefix)/lib/depmod.d/$(depmod)' '$(DESTDIR)/etc/depmod.d/$(depmod)'
 	@scripts/install-module --remove

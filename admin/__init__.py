@@ -2,11 +2,20 @@
 """`drbd-rdma`, the administrator's command. It needs nothing but Python's standard library."""
 
 import os
+import re
 import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
 
 
 class AdminError(Exception):
     """A failure whose message tells the administrator all there is to know."""
+
+
+def without_secrets(text: str) -> str:
+    """A secret can hold anything, so the rest of its line goes too."""
+    return re.sub(r"""(shared-secret)[=\s"].*""", r"\1 (left out)", text)
 
 
 def attempt(*command: str) -> tuple[bool, str]:
@@ -24,8 +33,10 @@ def attempt(*command: str) -> tuple[bool, str]:
         )
     except FileNotFoundError:
         raise AdminError(f"{command[0]} is needed and was not found; install it") from None
-    succeeded = result.returncode == 0
-    return succeeded, (result.stdout if succeeded else result.stderr or result.stdout).strip()
+    if result.returncode == 0:
+        return True, result.stdout.strip()
+    # drbdadm quotes the commands that have failed.
+    return False, without_secrets(result.stderr or result.stdout).strip()
 
 
 def run(*command: str) -> str:
@@ -34,3 +45,24 @@ def run(*command: str) -> str:
     if not succeeded:
         raise AdminError(f"'{' '.join(command)}' has failed: {output}")
     return output
+
+
+def release() -> str:
+    return (Path(__file__).parents[1] / "VERSION").read_text().strip()
+
+
+def read(file: Path) -> str:
+    """What a file of the kernel's holds. Many are absent, or fail, if they have no value."""
+    try:
+        return file.read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def wait_until(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.2)
+    return True

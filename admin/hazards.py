@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What could go wrong if this node left its RDMA peers for a few seconds.
+"""What could go wrong if nodes were apart for a few seconds.
 
 A node cannot see its peers' other connections, so these are taken to be as its own are.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from .resources import Disk, Peer, Resource
 
@@ -64,7 +65,7 @@ def _of_volume(resource: Resource, volume: int, own: Disk) -> Iterator[str]:
 
 
 def of_leaving(resource: Resource) -> list[str]:
-    """The reasons not to, each with its remedy."""
+    """The reasons for this node not to leave its RDMA peers, each with its remedy."""
     found = [
         hazard
         for volume, own in resource.disks.items()
@@ -84,3 +85,23 @@ def of_leaving(resource: Resource) -> list[str]:
                 " make all nodes Secondary, or turn it off for now"
             )
     return [f"{resource.name}: {hazard}" for hazard in found]
+
+
+def may_part(resource: Resource, own: str, primaries: set[str], pair: tuple[str, str]) -> bool:
+    """Whether two nodes may disconnect, if all are connected and in sync, and these are Primary."""
+    if not (affected := primaries & {*pair}):
+        return True
+    fenced = any(peer.net.get("fencing", "dont-care") != "dont-care" for peer in resource.peers)
+    if fenced or len(primaries) > 1:
+        return False
+    [primary], [lost] = affected, {*pair} - affected
+    for volume in resource.disks:
+        disks = {n: d.get(volume, UNKNOWN) for n, d in resource.disks_by_node(own).items()}
+        disks = {n: d if d.client else replace(d, state=CURRENT) for n, d in disks.items()}
+        kept = [disk for name, disk in disks.items() if name != lost]
+        if disks[primary].client:
+            # LINSTOR does not connect diskless nodes to each other.
+            kept = [disks[primary], *(disk for disk in kept if not disk.client)]
+        if all(disk.client for disk in kept) or not _has_quorum(resource, [*disks.values()], kept):
+            return False
+    return True

@@ -2,42 +2,193 @@
 """The command line."""
 
 import argparse
+import fnmatch
+import json
 import os
+import signal
 import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NoReturn
 
-from . import AdminError, doctor, status, switch
+from . import (
+    AdminError,
+    doctor,
+    metrics,
+    paths,
+    plan,
+    probe,
+    release,
+    report,
+    status,
+    switch,
+    trial,
+)
+from .console import say
+from .findings import Level
+
+Options = argparse.Namespace
+
+# What a monitoring plugin exits with if it could not find out.
+UNKNOWN = 3
+
+
+class Parser(argparse.ArgumentParser):
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        super().exit(UNKNOWN if status and "--check" in sys.argv else status, message)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def wanted(options: Options) -> paths.Filter:
+    patterns = options.resource or ["*"]
+    return lambda name: any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def emit(lines: Iterable[str], output: Path | None = None) -> None:
+    """Prints, or replaces a file in one step, so that no reader sees half of it."""
+    text = "".join(f"{line}\n" for line in lines)
+    if not output:
+        sys.stdout.write(text)
+    elif output.is_symlink() or (output.exists() and not output.is_file()):
+        output.write_text(text, encoding="utf-8")
+    else:
+        draft = output.with_name(f".{output.name}.{os.getpid()}")
+        try:
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(output)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def run_status(options: Options) -> int:
+    if options.watch:
+        status.watch(wanted(options))
+    found = paths.collect(wanted(options), rates=not options.prometheus)
+    if options.resource and not found["paths"]:
+        raise AdminError(f"no resource like {' or '.join(options.resource)} has an RDMA path")
+    if options.json:
+        emit([json.dumps(found, indent=2)], options.output)
+    elif options.prometheus:
+        emit(metrics.prometheus(found), options.output)
+    else:
+        emit(status.table(found) if options.table else status.text(found), options.output)
+    return 0
+
+
+def run_doctor(options: Options) -> int:
+    findings = doctor.examine(wanted(options))
+    if options.check:
+        emit(doctor.as_plugin(findings))
+        return doctor.worst(findings)
+    emit([doctor.as_json(findings)] if options.json else doctor.text(findings))
+    return int(doctor.worst(findings) == Level.PROBLEM)
+
+
+def run_switch(options: Options) -> int:
+    switch.switch(options.transport, options.dry_run, options.yes, options.timeout)
+    return 0
+
+
+def run_plan(options: Options) -> int:
+    return plan.show(options.transport, wanted(options))
+
+
+def run_probe(options: Options) -> int:
+    if options.listen:
+        probe.listen(wanted(options), options.port, options.seconds)
+        return 0
+    findings = list(probe.probe(wanted(options), options.port))
+    emit(doctor.text(findings))
+    return int(doctor.worst(findings) == Level.PROBLEM)
+
+
+def run_trial(options: Options) -> int:
+    return trial.trial(
+        *(options.resource, options.peer, options.output, options.rounds, options.seconds),
+        pull=options.pull,
+        yes=options.yes,
+    )
+
+
+def run_report(options: Options) -> int:
+    emit(report.gather(), options.output)
+    return 0
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="drbd-rdma",
         description="Watch, check and change DRBD's RDMA transport on this node.",
         epilog="See drbd-rdma(8).",
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {release()}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+    def command(
+        run: Callable[[Options], int], summary: str, *, filters: bool = False
+    ) -> argparse.ArgumentParser:
+        name, description = run.__name__.removeprefix("run_"), summary[0].upper() + summary[1:]
+        new = commands.add_parser(name, help=summary, description=f"{description}.")
+        new.set_defaults(run=run)
+        if filters:
+            text = "only resources like this; may have * and ?, and be repeated"
+            new.add_argument("-r", "--resource", action="append", metavar="NAME", help=text)
+        return new
 
-    formats = command("status", "show the transport and its paths").add_mutually_exclusive_group()
+    def number(to: argparse.ArgumentParser, flag: str, default: int, text: str) -> None:
+        to.add_argument(flag, type=positive, default=default, help=f"{text} (default: {default})")
+
+    def output(to: argparse.ArgumentParser, text: str, default: str | None = None) -> None:
+        to.add_argument("-o", "--output", type=Path, default=default, metavar="FILE", help=text)
+
+    new = command(run_status, "show the transport and its paths", filters=True)
+    formats = new.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     formats.add_argument("--prometheus", action="store_true", help="print Prometheus text")
+    formats.add_argument("-t", "--table", action="store_true", help="print a line for each path")
+    formats.add_argument("-w", "--watch", action="store_true", help="keep that table up to date")
+    output(new, "replace this file, and print nothing")
 
-    command("doctor", "check the module and the configured paths, and name remedies")
+    new = command(run_doctor, "check the module and the paths, and name remedies", filters=True)
+    formats = new.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON")
+    formats.add_argument("--check", action="store_true", help="behave as a monitoring plugin")
 
-    change = command("switch", "change this node over to another transport, if that is safe")
-    change.add_argument("transport", choices=("rust", "c"))
-    change.add_argument(
-        "-n", "--dry-run", action="store_true", help="only check, and show the plan"
-    )
-    change.add_argument("-y", "--yes", action="store_true", help="do not ask before starting")
-    change.add_argument(
+    new = command(run_switch, "change this node over to another transport, if that is safe")
+    new.add_argument("transport", choices=("rust", "c"))
+    new.add_argument("-n", "--dry-run", action="store_true", help="only check, and show the plan")
+    new.add_argument("-y", "--yes", action="store_true", help="do not ask before starting")
+    new.add_argument(
         "--timeout",
         type=int,
         default=60,
         metavar="SECONDS",
         help="go back unless the peers have reconnected by then (default: %(default)s)",
     )
+
+    new = command(run_plan, "print the steps from TCP to RDMA, or back", filters=True)
+    new.add_argument("transport", choices=("rdma", "tcp"), nargs="?", default="rdma")
+
+    new = command(run_probe, "exchange RDMA traffic with the peers, without DRBD", filters=True)
+    new.add_argument("--listen", action="store_true", help="answer the peers' probes")
+    number(new, "--port", 7174, "the RDMA port")
+    number(new, "--seconds", 600, "how long to listen")
+
+    new = command(run_trial, "check data, failover and speed on a scratch resource")
+    new.add_argument("resource", help="a resource on two hosts, whose data is destroyed")
+    new.add_argument("peer", help="the other host, as root's ssh reaches it")
+    new.add_argument("--pull", action="store_true", help="also ask for a cable to be pulled")
+    number(new, "--rounds", 3, "how often each transport is measured")
+    number(new, "--seconds", 10, "how long a job runs")
+    output(new, "where the report goes (default: %(default)s)", "drbd-rdma-trial.txt")
+    new.add_argument("-y", "--yes", action="store_true", help="do not ask before starting")
+
+    output(command(run_report, "gather what a bug report needs"), "write to this file")
     return parser
 
 
@@ -46,15 +197,19 @@ def main() -> int:
     try:
         if os.geteuid():
             raise AdminError("this needs root")
-        if options.command == "status":
-            status.show(as_json=options.json, as_prometheus=options.prometheus)
-        elif options.command == "doctor":
-            return doctor.examine()
-        else:
-            switch.switch(options.transport, options.dry_run, options.yes, options.timeout)
+        exit_status: int = options.run(options)
+        sys.stdout.flush()
+        return exit_status
+    except BrokenPipeError:
+        # The reader has seen enough. This is how any other program would end.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGPIPE)
+        return 128 + signal.SIGPIPE
     except (AdminError, OSError) as error:
-        print(f"drbd-rdma: {error}", file=sys.stderr)
+        if getattr(options, "check", False):
+            say(f"DRBD-RDMA UNKNOWN - {error}")
+            return UNKNOWN
+        say(f"drbd-rdma: {error}", descriptor=2)
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0

@@ -33,8 +33,12 @@ class Peer:
         return self.state == "Connected"
 
     @property
+    def transport(self) -> str:
+        return self.net.get("transport") or "tcp"
+
+    @property
     def over_rdma(self) -> bool:
-        return self.net.get("transport") == "rdma"
+        return self.transport == "rdma"
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,21 @@ class Resource:
     @property
     def rdma_peers(self) -> list[Peer]:
         return [peer for peer in self.peers if peer.over_rdma]
+
+    def is_on(self, transport: str) -> bool:
+        return all(peer.transport == transport for peer in self.peers)
+
+    def primaries(self, own: str) -> set[str]:
+        """Their names, if this node's is `own`."""
+        roles = {own: self.role} | {peer.name: peer.role for peer in self.peers}
+        return {name for name, role in roles.items() if role == "Primary"}
+
+    def disks_by_node(self, own: str) -> dict[str, Mapping[int, Disk]]:
+        return {own: self.disks} | {peer.name: peer.disks for peer in self.peers}
+
+    def with_disks(self, own: str) -> list[str]:
+        nodes = self.disks_by_node(own).items()
+        return [name for name, disks in nodes if not any(disk.client for disk in disks.values())]
 
 
 def _peer(status: dict[str, Any], settings: dict[str, Any]) -> Peer:
@@ -83,10 +102,14 @@ def parse(status: str, show: str) -> list[Resource]:
         raise AdminError(f"what drbdsetup prints is not understood: {error!r}") from None
 
 
-def using_rdma() -> list[Resource]:
-    """The resources that are up, and have a peer over RDMA."""
+def everything() -> list[Resource]:
+    """The resources that are up."""
     # drbdsetup would load DRBD.
-    if not modules.loaded_version():
+    if not modules.loaded_version("drbd"):
         return []
-    everything = parse(run("drbdsetup", "status", "--json"), run("drbdsetup", "show", "--json"))
-    return [resource for resource in everything if resource.rdma_peers]
+    return parse(run("drbdsetup", "status", "--json"), run("drbdsetup", "show", "--json"))
+
+
+def using_rdma() -> list[Resource]:
+    """Those that have a peer over RDMA."""
+    return [each for each in everything() if each.rdma_peers] if modules.loaded_version() else []

@@ -1,15 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`drbd-rdma switch`: changes this node over, and goes back if that does not work."""
 
-import contextlib
 import fcntl
-import signal
-import sys
-import time
-from collections.abc import Callable
+import shlex
 from pathlib import Path
 
-from . import AdminError, attempt, hazards, modules, resources, run
+from . import AdminError, attempt, hazards, modules, options, resources, run, wait_until
+from .console import announce, confirm, hold_signals, record, say
 from .modules import NAME, TITLES
 from .resources import Resource
 
@@ -18,20 +15,22 @@ LOCK = Path("/run/drbd-rdma.lock")
 # DRBD lets go of a transport after a grace period, and the C transport can take much longer.
 RELEASE_SECONDS = 30
 
+WITH_QUORUM = (
+    "With quorum, change the Secondaries first, move the Primary to one of them, and then change"
+    " that node. If no node can be spared, make all Secondary meanwhile."
+)
 
-def say(text: str) -> None:
-    # The work must go on if the terminal has gone.
-    with contextlib.suppress(OSError):
-        print(text, flush=True)
+
+def left_alone(resource: Resource) -> list[list[str]]:
+    """The ends of the commands that would connect its peers which stand alone."""
+    alone = (peer for peer in resource.peers if peer.state == "StandAlone")
+    return [["connect", resource.name, str(peer.node_id)] for peer in alone]
 
 
-def wait_until(condition: Callable[[], object], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.2)
-    return True
+def adjustments(name: str, but: list[list[str]]) -> list[list[str]]:
+    """The commands that `drbdadm adjust` would run, but for those."""
+    commands = map(shlex.split, run("drbdadm", "--dry-run", "adjust", name).splitlines())
+    return [command for command in commands if command[1:4] not in but]
 
 
 def connected(among: list[Resource]) -> set[str]:
@@ -45,11 +44,16 @@ def obstacles(kind: str, affected: list[Resource]) -> list[str]:
         found.append(f"{TITLES[kind]} is not installed for Linux {kernel}")
     elif obstacle := module.obstacle(kernel, modules.loaded_version("drbd")):
         found.append(obstacle)
+    if kind == "rust":
+        found += [text for fatal, text in options.faults(kernel) if fatal]
     for resource in affected:
         found += hazards.of_leaving(resource)
         # The peers come back by an adjust, which must do nothing else.
-        known, pending = attempt("drbdadm", "--dry-run", "adjust", resource.name)
-        if pending or not known:
+        try:
+            differs = bool(adjustments(resource.name, but=left_alone(resource)))
+        except AdminError:
+            differs = True
+        if differs:
             found.append(
                 f"{resource.name}: what is running is not what drbd.conf says;"
                 f" see 'drbdadm --dry-run adjust {resource.name}', and adjust it first"
@@ -69,7 +73,8 @@ class ChangeOver:
 
     def __init__(self, timeout: int) -> None:
         self.timeout = timeout
-        self.emptied: set[str] = set()
+        # Each resource that has lost peers, with what must stay as it was found.
+        self.emptied: dict[str, list[list[str]]] = {}
         self.awaited: set[str] = set()
         self.has_unloaded = False
 
@@ -82,12 +87,15 @@ class ChangeOver:
                 raise AdminError(reasons[0])
         self.awaited |= connected(found)
         for resource in found:
-            self.emptied.add(resource.name)
+            self.emptied.setdefault(resource.name, left_alone(resource))
+            names = ", ".join(f"{resource.name}:{peer.name}" for peer in resource.rdma_peers)
+            announce(f"Removing {names}.")
             for peer in resource.rdma_peers:
                 # Without force, DRBD asks the peers, and refuses if one would be left without data.
                 target = (*["--force"] * (not peer.connected), resource.name, str(peer.node_id))
                 run("drbdsetup", "disconnect", *target)
                 run("drbdsetup", "del-peer", *target)
+        announce("Unloading the transport.")
         users = Path(f"/sys/module/{NAME}/refcnt")
         wait_until(lambda: int(users.read_text()) == 0, RELEASE_SECONDS)
         run("rmmod", NAME)
@@ -95,8 +103,17 @@ class ChangeOver:
 
     def adjust(self) -> list[str]:
         """Adds the peers again, to as many resources as it can, and returns the complaints."""
-        results = [attempt("drbdadm", "adjust", name) for name in sorted(self.emptied)]
-        return [complaint for succeeded, complaint in results if not succeeded]
+        announce("Adding the peers again.")
+        complaints = []
+        for name, alone in sorted(self.emptied.items()):
+            try:
+                for command in adjustments(name, alone) if alone else [["drbdadm", "adjust", name]]:
+                    # The error of `run` would quote a secret.
+                    succeeded, complaint = attempt(*command)
+                    complaints += [complaint] * (not succeeded)
+            except AdminError as error:
+                complaints.append(str(error))
+        return complaints
 
     def missing(self) -> set[str]:
         return self.awaited - connected(resources.using_rdma())
@@ -104,6 +121,7 @@ class ChangeOver:
     def to(self, kind: str) -> None:
         if modules.must_unload_for(kind):
             self.leave()
+        announce(f"Loading {TITLES[kind]}.")
         prefer(kind)
         loaded, complaint = attempt("modprobe", NAME)
         if not loaded:
@@ -113,6 +131,7 @@ class ChangeOver:
     def rejoin(self) -> None:
         if complaints := self.adjust():
             raise AdminError(f"drbdadm adjust has failed: {complaints[0]}")
+        announce("Waiting until they are connected.")
         if not wait_until(lambda: not self.missing(), self.timeout):
             names = ", ".join(sorted(self.missing()))
             raise AdminError(f"{names} did not reconnect within {self.timeout} s")
@@ -126,18 +145,16 @@ def way_back(old: str, new: str) -> str | None:
 
 
 def change_over(old: str, new: str, timeout: int) -> None:
-    # Half-way, the node has no peers. The commands that are run inherit this.
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGTSTP):
-        signal.signal(number, signal.SIG_IGN)
+    hold_signals()
     change = ChangeOver(timeout)
     try:
         change.to(new)
         return
     except Exception as error:
-        say(str(error))
+        announce(str(error))
     try:
         if change.has_unloaded and (back := way_back(old, new)):
-            say(f"Going back to {TITLES[back]}.")
+            announce(f"Going back to {TITLES[back]}.")
             change.to(back)
             outcome = f"is back on {TITLES[back]}"
         else:
@@ -164,16 +181,11 @@ def show_plan(old: str | None, new: str, affected: list[Resource]) -> None:
     say("The plan:")
     for number, step in enumerate(steps, 1):
         say(f"  {number}. {step}")
+    alone = [f"{r.name}:{p.name}" for r in affected for p in r.peers if p.state == "StandAlone"]
+    if alone:
+        say(f"These stay disconnected: {', '.join(alone)}.")
     if primaries := [resource.name for resource in affected if resource.role == "Primary"]:
         say(f"Meanwhile, writes to {', '.join(primaries)} are not replicated to those peers.")
-
-
-def confirm() -> None:
-    if not sys.stdin.isatty():
-        raise AdminError("nothing was changed: add --yes to go ahead without a terminal")
-    print("Go ahead? [y/N] ", end="", flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise AdminError("nothing was changed")
 
 
 def check(old: str | None, new: str) -> list[Resource]:
@@ -186,6 +198,8 @@ def check(old: str | None, new: str) -> list[Resource]:
             say("Note: no other transport that fits is installed, so there is no going back.")
         elif modules.must_unload_for(old):
             say(f"Note: the loaded build has been replaced; a failure ends on {TITLES[back]}.")
+    if any("quorum" in obstacle for obstacle in found):
+        found.append(WITH_QUORUM)
     if found:
         raise AdminError("\n  ".join(["refusing to switch:", *found]))
     return affected
@@ -205,10 +219,15 @@ def switch(new: str, dry_run: bool, yes: bool, timeout: int) -> None:
             return
         if not yes:
             confirm()
-        if old:
-            change_over(old, new, timeout)
-        else:
-            prefer(new)
-    say(f"This node now uses {TITLES[new]}.")
+        record(f"Changing over to {TITLES[new]}.")
+        try:
+            if old:
+                change_over(old, new, timeout)
+            else:
+                prefer(new)
+        except AdminError as error:
+            record(str(error))
+            raise
+    announce(f"This node now uses {TITLES[new]}.")
     if affected:
         say("Before you change another node, wait until 'drbdadm status' shows all disks UpToDate.")

@@ -8,11 +8,13 @@ import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from admin import AdminError
+from admin.pair import WRITES, Host, Pair
 from lab import LAB, LabError
 from lab.kernels import KERNELS
 from lab.node import Rack
 
-from . import counts, guests, hosts, report
+from . import counts, guests, report
 from .counts import Costs, Footprint
 from .jobs import (
     BARE_LINK,
@@ -31,7 +33,6 @@ from .jobs import (
     SICK,
     TCP,
     TWO_PATHS,
-    WRITES,
     C,
     Sample,
     Turn,
@@ -84,9 +85,12 @@ def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample |
 
 
 def on_hosts(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample]:
-    with hosts.Pair(options.hosts, options.overwrite, options.seconds) as pair:
+    with Pair([*map(Host, options.hosts)], options.overwrite) as pair:
         for turn in turns(options.rounds, [OURS, C, CONTROL, MIXED]):
-            yield from pair.measure(turn, jobs)
+            pair.use(turn.transports)
+            for job in jobs:
+                result = pair.fio(f"{WRITES[job]} --time_based --runtime={options.seconds}")
+                yield Sample.of_fio(job, turn, result)
 
 
 def run(options: argparse.Namespace, jobs: list[str]) -> None:
@@ -151,5 +155,5 @@ def main() -> None:
 
 try:
     main()
-except LabError as error:
+except (AdminError, LabError) as error:
     sys.exit(f"bench: {error}")

@@ -5,6 +5,7 @@ import functools
 import re
 from collections.abc import Iterator
 
+from admin.pair import WRITES
 from lab import LabError, released
 from lab.drbd import Drbd
 from lab.kernels import KERNELS
@@ -22,7 +23,6 @@ from .jobs import (
     RESYNC,
     SICK,
     TWO_PATHS,
-    WRITES,
     Sample,
     Turn,
 )

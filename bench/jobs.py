@@ -5,14 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from admin.pair import WRITES
 from lab import released
 from lab.steps import say
 
-WRITES = {
-    "4 KiB random, depth 1": "--rw=randwrite --bs=4k --iodepth=1",
-    "4 KiB random, depth 32": "--rw=randwrite --bs=4k --iodepth=32",
-    "1 MiB sequential, depth 4": "--rw=write --bs=1m --iodepth=4",
-}
 BULK = WRITES["1 MiB sequential, depth 4"]
 RESYNC = "resync"
 READS = "1 MiB diskless reads, depth 4"

@@ -4,10 +4,11 @@
 import re
 from collections import Counter
 
+from admin.pair import WRITES
 from lab.node import Node, Rack, each
 
 from . import guests
-from .jobs import WRITES, Turn
+from .jobs import Turn
 
 RECORD = "perf record -q -a -e cpu-clock -F 500 -B -N --no-bpf-event -o /tmp/perf.data sleep 4"
 

@@ -8,6 +8,8 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from admin.pair import FIO
+
 from . import LabError
 from .cluster import PORT, Cluster
 from .guest import Job
@@ -15,7 +17,6 @@ from .node import Node, each, parse_fields
 
 DEVICE = "/dev/drbd0"
 
-FIO = "fio --name=job --direct=1 --ioengine=libaio --eta=never"
 CHECKED = "--verify=crc32c --verify_fatal=1 --verify_state_save=0"
 
 # DRBD 9.3.3 does this over any transport, if it loses a peer just as a resync ends.

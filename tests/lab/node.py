@@ -143,7 +143,8 @@ class Node(Guest):
         """Puts DRBD where modprobe finds it, and then ours beside it, as a user would."""
         drbd = in_guest(find_drbd(self.kernel))
         self.run(
-            f"""cd /lib/modules/*; mkdir updates; ln -s {drbd}/drbd.ko {drbd}/{NAME}.ko updates
+            f"""cd /lib/modules/*; mkdir updates
+            ln -s {drbd}/drbd.ko {drbd}/{NAME}.ko {drbd}/drbd_transport_tcp.ko updates
             depmod; make -C {in_guest(build.source)} install OUT={in_guest(build.folder)}""",
             timeout=60,
         )

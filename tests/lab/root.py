@@ -33,6 +33,7 @@ TO_TEST = """
     drbd-utils fio zstd patch rustfmt rust-clippy cargo clang lld llvm e2fsprogs git
     perftest linux-perf ibverbs-providers python3-pytest python3-pip mypy shellcheck ca-certificates
     python3-matplotlib debhelper dkms lintian iputils-ping linux-base gcc-14-for-host
+    promtool prometheus-node-exporter systemd bash-completion rdmacm-utils openssh-server
 """.split()
 FOR_DEMO = TO_BUILD + TO_BOOT
 EVERYTHING = FOR_DEMO + TO_TEST

@@ -1,38 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What drbd-rdma decides and prints, given a state."""
+"""When drbd-rdma lets nodes part, and in which order."""
 
 import json
 import re
-import subprocess
-from ipaddress import ip_address
 
 import pytest
+from administering import resource
 
-from admin import AdminError, doctor, hazards, modules, resources, status, switch
-from admin.main import make_parser
-from admin.resources import Disk, Peer, Resource
-from lab import REPO
-
-STATES = {"U": "UpToDate", "I": "Inconsistent", "D": "Diskless", "C": "Diskless", "?": "DUnknown"}
-
-
-def resource(nodes, net=None, **options):
-    """This node, and then its peers. C is a client, ? is away, * is Primary, and t uses TCP."""
-
-    def parts(word):
-        role = "Primary" if "*" in word else "Secondary"
-        return role, {0: Disk(STATES[word[0]], client=word[0] == "C")}
-
-    own, *others = nodes.split()
-    peers = []
-    for number, word in enumerate(others, 1):
-        role, disks = parts(word)
-        state = "Connecting" if word == "?" else "Connected"
-        settings = {"transport": "tcp" if "t" in word else "rdma"} | (net or {})
-        peers.append(Peer(f"peer{number}", number, role, state, disks, settings))
-    options = {key.replace("_", "-"): value for key, value in options.items()}
-    return Resource("r0", *parts(own), peers, options)
-
+from admin import AdminError, hazards, modules, plan, resources, switch
 
 MAJORITY = {"quorum": "majority"}
 
@@ -96,56 +71,6 @@ def test_a_peer_that_drbd_does_not_count_saves_no_quorum_and_a_secret_is_skipped
     assert not hazards.of_leaving(*resources.parse(state, show.replace("false", "true")))
 
 
-TRANSPORT = """v: 0
-
-implementation: rust
-peer_implementation: c
-features: none
-
-path: 0
-local: [2001:db8::1]:7789
-peer: [2001:db8::2]:7789
-state: connecting
-sent_bytes: 3145728
-received_bytes: 0
-stalled_ms: 1250
-last_error: closed by the peer
-last_error_age_s: 7
-"""
-
-
-def report():
-    paths = [
-        {"resource": 'r"0', "peer_name": "bravo"} | p for p in status.parse_transport(TRANSPORT)
-    ]
-    loaded = {"transport": "rust", "version": "rust-1"}
-    return {"loaded": loaded, "next": None, "switch_pending": False, "paths": paths}
-
-
-def test_status_shows_rates_and_the_last_error():
-    now, [earlier] = report(), report()["paths"]
-    status.add_rates(now["paths"], [earlier | {"sent_bytes": 0, "received_bytes": 5}], seconds=2)
-    assert list(status.text(now)) == [
-        "Loaded:    the Rust transport (rust-1)",
-        "Next load: none",
-        '\nr"0 bravo: path [2001:db8::1]:7789 - [2001:db8::2]:7789: connecting',
-        "  the peer runs c; features: none",
-        "  sending 1.50 MiB/s, receiving 0.00 MiB/s",
-        "  last error, 7 s ago: closed by the peer",
-    ]
-
-
-def test_prometheus_text_has_base_units_types_and_escapes():
-    lines = list(status.prometheus(report()))
-    labels = (
-        r'resource="r\"0",peer_name="bravo",local="[2001:db8::1]:7789",peer="[2001:db8::2]:7789"'
-    )
-    assert 'drbd_rdma_loaded_info{transport="rust",version="rust-1"} 1' in lines
-    assert f"drbd_rdma_path_up{{{labels}}} 0.0" in lines
-    assert f"drbd_rdma_path_stalled_seconds_total{{{labels}}} 1.25" in lines
-    assert "# TYPE drbd_rdma_path_stalled_seconds_total counter" in lines
-
-
 @pytest.mark.parametrize(
     ("loaded", "build", "wanted", "unloads"),
     [
@@ -189,7 +114,8 @@ def test_a_failed_upgrade_never_gives_up_a_module_for_nothing(
         if kind == "rust":
             raise AdminError("injected")
 
-    monkeypatch.setattr(switch.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(switch, "hold_signals", lambda: None)
+    monkeypatch.setattr(switch, "announce", print)
     monkeypatch.setattr(switch.ChangeOver, "to", to)
     monkeypatch.setattr(switch.ChangeOver, "rejoin", lambda _: taken.append("rejoin"))
     monkeypatch.setattr(modules.Module, "obstacle", lambda *_: None)
@@ -199,44 +125,59 @@ def test_a_failed_upgrade_never_gives_up_a_module_for_nothing(
     assert taken == steps
 
 
-def test_doctor_finds_the_rdma_paths_and_tls():
-    paths, with_tls = doctor.parse_commands(
-        """drbdsetup new-peer r0 1 --_name=bravo --transport=rdma --tls=yes
-        drbdsetup new-peer r0 2 --_name=charlie --tls=yes
-        drbdsetup new-path r0 1 ipv6:[fe80::1%eth0]:7789 ipv6:[fe80::2%eth0]:7789
-        drbdsetup new-path r0 2 ipv4:192.0.2.1:7789 ipv4:192.0.2.3:7789"""
-    )
-    assert paths == [
-        doctor.ConfiguredPath("r0 bravo", ip_address("fe80::1"), ip_address("fe80::2"))
-    ]
-    assert with_tls == ["r0 bravo"]
+def outline(nodes, transport="tcp", **settings):
+    """The connections in their order, by the nodes' numbers. -N demotes, and +N promotes."""
+    words = []
+    for step in plan.steps(resource(nodes, **settings), "peer0", transport, by_linstor=True):
+        for node, command in step.commands:
+            if pair := re.fullmatch(
+                rf"linstor resource-c.* peer(.) peer(.) .* {transport}", command
+            ):
+                words.append(pair[1] + pair[2])
+            elif role := re.match("drbdadm (primary|secondary)", command):
+                words.append("+-"[role[1] == "secondary"] + node[-1])
+    return " ".join(words)
 
 
-@pytest.mark.parametrize("command", ["status", "doctor", "switch"])
-def test_the_manual_page_has_every_option_that_help_has(command, capsys):
-    with pytest.raises(SystemExit):
-        make_parser().parse_args([command, "--help"])
-    options = set(re.findall(r"--[a-z-]+", capsys.readouterr().out)) - {"--help"}
-    page = subprocess.check_output(["man", "-l", REPO / "docs/drbd-rdma.8"], text=True)
-    section = re.search(rf"(?ms)^   {command}\n(.*?)^ {{0,3}}\w", page)[1]
-    assert set(re.findall(r"--[a-z-]+", section)) == options
+@pytest.mark.parametrize(
+    ("nodes", "settings", "order"),
+    [
+        ("U* U", {}, "01"),
+        ("U* U U", MAJORITY, "12 01 02"),
+        ("U U* U", MAJORITY, "02 12 01"),
+        ("U* U C", MAJORITY, "12 01 02"),
+        ("U* Ut U", MAJORITY, "12 02"),
+        ("U U", MAJORITY, "01"),
+        ("U* U", MAJORITY, "-0 01 +0"),
+        ("C* U", {}, "-0 +1 01 -1 +0"),
+        ("U* U*", {}, "-1 01 +1"),
+        ("U* U", {"net": {"fencing": "resource-only"}}, "-0 01 +0"),
+        ("U* U U", {"quorum": "all"}, "12 -0 +2 01 -2 +1 02 -1 +0"),
+        ("U* U ?", MAJORITY, "02"),
+        ("U ? ?", {}, "01 02"),
+        ("C* U U C", MAJORITY, "12 13 23 -0 +1 01 02 03 -1 +0"),
+    ],
+)
+def test_a_plan_never_costs_a_primary_its_quorum_or_its_data(nodes, settings, order):
+    assert outline(nodes, **settings) == order
 
 
-def test_a_bond_of_infiniband_interfaces_is_served_by_its_active_port(tmp_path):
-    (tmp_path / "net/bond0").mkdir(parents=True)
-    for number, state in enumerate(("1: DOWN", "4: ACTIVE")):
-        interface = tmp_path / f"net/ib{number}"
-        device = interface / f"device/infiniband/mlx5_{number}"
-        (device / "ports/1").mkdir(parents=True)
-        (device / "ports/1/state").write_text(state)
-        (device / "node_type").write_text("1: CA")
-        (interface / "dev_port").write_text("0")
-        (tmp_path / f"net/bond0/lower_ib{number}").symlink_to(interface)
-    assert doctor.find_port("bond0", tmp_path) == doctor.Port("mlx5_1", "ACTIVE", iwarp=False)
-    assert doctor.find_port("eth0", tmp_path) is None
+@pytest.mark.parametrize(
+    ("nodes", "transport", "reasons"),
+    [
+        ("Ut* Ut Ct", "rdma", []),
+        ("U* It", "rdma", ["volume 0 is Inconsistent on peer1; wait until it is UpToDate"]),
+        ("U* ?", "rdma", ["peer1 is Connecting; connect it first"]),
+        ("U* ?", "tcp", []),
+    ],
+)
+def test_only_the_way_back_is_open_to_a_resource_that_is_not_whole(nodes, transport, reasons):
+    assert list(plan.unsettled(resource(nodes), transport)) == reasons
 
 
-def test_only_an_unusual_page_size_is_mentioned():
-    assert not list(doctor.check_page_size(4096))
-    [(_, finding)] = doctor.check_page_size(65536)
-    assert finding.startswith("pages have 64 KiB")
+def test_resources_that_are_alike_share_their_steps():
+    steps = tuple(plan.steps(resource("U* Ut"), "alfa", "rdma", by_linstor=False))
+    one, many = ("\n".join(plan.render(names, "rdma", steps)) for names in (["r0"], ["r0", "r1"]))
+    assert "alfa# drbdadm disconnect r0:peer1" in one
+    assert "alfa# drbdadm disconnect $r:peer1" in many
+    assert many.startswith("\nr0, r1: can move to RDMA")

@@ -53,3 +53,6 @@ def test_the_package_passes_lintian_and_needs_no_compiler_of_a_fixed_name(tmp_pa
     needs = subprocess.getoutput(f"dpkg-deb --field {package} Depends")
     assert "make" in needs
     assert not re.search("rust|bindgen", needs)
+    contents = subprocess.getoutput(f"dpkg-deb --contents {package}")
+    for name in ("metrics.timer", "metrics.service", "alerts.yml", "completions/drbd-rdma"):
+        assert name in contents

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Installing as a user would: outside the checkout, on Debian's own kernel packages."""
 
+import contextlib
+import re
 import subprocess
 
 import pytest
 
-from lab import LAB, REPO
+from lab import LAB, REPO, released
 from lab.archive import series_of
 from lab.drbd import Drbd
 from lab.host import KERNEL, Host
@@ -40,18 +42,26 @@ def chosen(host):
     return host.run(f"modinfo -k {host.release} -F version {NAME}")
 
 
-def check_replication(host):
+@contextlib.contextmanager
+def running(host):
+    """Two nodes that have booted from the host's files, and replicate."""
     with Rack(KERNEL, host.root.with_suffix(".guests"), root=host.root) as rack:
         cluster = Unaided(rack, Build(KERNEL, standin=False), ["rust", "rust"])
-        cluster.configure()
+        cluster.configure(net={"ping-timeout": 30})
         each(cluster.nodes, lambda node: node.run(f"drbdadm down r0; sleep 1; modprobe -r {NAME}"))
         each(cluster.nodes, lambda node: node.run("drbdadm up r0"))
         cluster.wait_connected()
         cluster.promote()
         cluster.write()
+        yield cluster
         assert "rdma (rust-" in cluster.a.run("cat /proc/drbd")
         assert "PROBLEM" not in cluster.a.run("drbd-rdma doctor")
         cluster.check_clean()
+
+
+def check_replication(host):
+    with running(host):
+        pass
 
 
 def test_a_clone_is_built_installed_and_uninstalled(host, tmp_path):
@@ -104,3 +114,28 @@ def test_the_package_follows_the_kernel_and_drbd(host, tmp_path):
     host.run("apt purge --yes drbd-transport-rdma")
     assert chosen(host).startswith("9.")
     assert not host.run("find /usr /etc /var -name '*drbd-rdma*' -o -name 'drbd-transport-rdma'")
+
+
+def test_the_package_upgrades_nodes_that_run_the_release(host, tmp_path):
+    upgrade = "make deb; apt install --yes ./build/drbd-transport-rdma_*.deb"
+    host.install(host.pack_drbd(tmp_path), *DEBS.glob("linux-source-*.deb"))
+    host.run(f"git clone rdma old; cd old; git checkout -q {released.COMMIT}; {upgrade}")
+    assert chosen(host) == f"rust-{released.VERSION}"
+    version = (REPO / "VERSION").read_text().strip()
+
+    with running(host) as cluster:
+        # A guest would take too long to compile, so the files change underneath the nodes.
+        assert "installed /lib/modules/" in host.run(f"cd rdma; {upgrade}")
+        stop = cluster.start_writing("--rw=randwrite --bs=16k --rate=512k")
+        for node in (cluster.b, cluster.a):
+            node.run("echo 3 >/proc/sys/vm/drop_caches")
+            assert node.run("drbd-rdma --version") == f"drbd-rdma {version}"
+            assert re.search(
+                r"(?s)rust-0\.1\.0.*not the installed build", node.run("drbd-rdma status")
+            )
+            assert "drbd_rdma_path_failed" in node.run("drbd-rdma status --prometheus")
+            node.run("drbd-rdma switch --yes rust; drbdadm wait-sync all", timeout=120)
+            assert node.run(f"cat /sys/module/{NAME}/version") == f"rust-{version}"
+            cluster.wait_progress()
+        stop()
+        cluster.settle()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What the Rust sources say about themselves: their examples, and the order of the modules."""
+"""What the sources say about themselves: examples, the order of the modules, and links."""
 
 import graphlib
 import re
@@ -46,3 +46,12 @@ def test_a_module_of_the_transport_uses_only_those_that_are_listed_below_it():
             assert imports(source, "crate") <= set(order[place + 1 :]), source
         siblings = {stem: imports(source, "super") for stem, source in files.items()}
         graphlib.TopologicalSorter(siblings).prepare()
+
+
+def test_each_link_in_the_manual_leads_somewhere():
+    for page in [*REPO.glob("*.md"), *REPO.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            anchors = {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+            assert anchor in {"", *anchors}, f"{page.name}: {name}#{anchor}"

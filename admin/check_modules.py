@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Whether the right module is loaded, and would be after a reboot."""
+
+import mmap
+import re
+from collections.abc import Iterator
+
+from . import modules, options
+from .findings import Finding, ok, problem, warning
+from .modules import FOLDER, TITLES, Module
+
+REBUILD = "run 'dpkg-reconfigure drbd-transport-rdma', or 'make && make install' in the sources"
+
+
+def _numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)]
+
+
+def _of_module(module: Module, kernel: str, drbd: str) -> Iterator[Finding]:
+    faults = options.faults(kernel) if module.kind == "rust" else []
+    if obstacle := module.obstacle(kernel, drbd):
+        faults.append((True, obstacle))
+    yield from (problem(text) if fatal else warning(text) for fatal, text in faults)
+    if not faults:
+        yield ok(f"Linux {kernel} loads {TITLES[module.kind]}, built for its DRBD {drbd}")
+
+
+def of_kernel(kernel: str) -> Iterator[Finding]:
+    """Checks what would be loaded after a boot into that kernel."""
+    drbd, core = Module.find("drbd", kernel), Module.find("rdma_cm", kernel)
+    if not drbd or drbd.version.startswith("8."):
+        yield problem(f"Linux {kernel} has no DRBD 9; install DRBD 9.3.2 or later for it")
+        return
+    if core and core.file.startswith("/") and core.fields.get("intree") != "Y":
+        yield problem(
+            f"{core.file} is of a vendor's RDMA stack; only the kernel's own is supported"
+        )
+
+    module, wanted = modules.next_to_load(kernel), "c" if modules.MASK.exists() else "rust"
+    if module and module.kind == wanted:
+        yield from _of_module(module, kernel, drbd.version)
+    elif wanted == "c":
+        remedy = "install it, or 'drbd-rdma switch rust'"
+        yield problem(f"Linux {kernel} lacks {TITLES['c']}; {remedy}")
+    elif (modules.KERNELS / kernel / FOLDER).exists():
+        remedy = "check /etc/depmod.d; run depmod"
+        yield problem(f"Linux {kernel} passes over {TITLES['rust']}; {remedy}")
+    else:
+        outcome = f"falls back to {TITLES['c']}" if module else "has no RDMA transport"
+        yield problem(f"Linux {kernel} {outcome}, as ours is not built for it; {REBUILD}")
+
+
+def of_page_size(size: int = mmap.PAGESIZE) -> Iterator[Finding]:
+    if size != 4096:
+        yield ok(f"pages have {size >> 10} KiB; a peer with {TITLES['c']} must have the same")
+
+
+def check() -> Iterator[Finding]:
+    running = modules.running_kernel()
+    present = [own.parent.name for own in modules.KERNELS.glob("*/kernel")]
+    for kernel in dict.fromkeys([running, max([running, *present], key=_numbers)]):
+        yield from of_kernel(kernel)
+    loaded, module = modules.loaded_kind(), modules.next_to_load(running)
+    if module and not modules.installed("c", running):
+        yield problem(f"{TITLES['c']} is missing, so there is no going back; install DRBD again")
+    if loaded and module and loaded != module.kind:
+        yield problem(f"{TITLES[loaded]} is still loaded; run 'drbd-rdma switch {module.kind}'")
+    elif loaded and module and not module.is_loaded():
+        builds = f"{modules.loaded_version()}, than is installed, {module.version}"
+        yield problem(f"another build is loaded, {builds}; run 'drbd-rdma switch rust'")
+    yield from of_page_size()

@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`drbd-rdma status --prometheus`."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from . import paths
+from .paths import IDENTITY, Fields
+
+Samples = Iterable[tuple[Fields, float]]
+
+# A key of debugfs, and then its metric's name, its divisor, and its help.
+OF_A_PATH = {
+    "attempts": ("attempts_total", 1, "How often the path has dialled."),
+    "reconnects": ("reconnects_total", 1, "How often the path has come up again."),
+    "sent_bytes": ("sent_bytes_total", 1, "Bytes sent."),
+    "received_bytes": ("received_bytes_total", 1, "Bytes received."),
+    "sent_messages": ("sent_messages_total", 1, "Messages sent."),
+    "received_messages": ("received_messages_total", 1, "Messages received."),
+    "stalled_ms": ("stalled_seconds_total", 1000, "Time that data has waited for credit."),
+    "mtu": ("mtu_bytes", 1, "The RDMA MTU."),
+    "last_error_age_s": ("last_error_age_seconds", 1, "Time since the last error."),
+    "round_trip_us": ("round_trip_seconds", 10**6, "How long the peer takes to answer."),
+    "window_bytes": ("window_bytes", 1, "How much may be in flight."),
+    "buffer_bytes": ("buffer_bytes", 1, "The memory in receive buffers."),
+    "resends": ("resends_total", 1, "How often data that the path had taken was sent again."),
+    "closes": ("closes_total", 1, "How often either node has closed the path while it worked."),
+    "failures": ("failures_total", 1, "How often the path has failed."),
+    "failovers": ("failovers_total", 1, "How often another path has taken over from it."),
+}
+OF_THE_MODULE = {
+    "memory_bytes": "The memory of all connections.",
+    "memory_limit_bytes": "The limit on that memory.",
+}
+DESCRIBING_A_PATH = ("device", "port", "features", "peer_implementation", "wire_version")
+
+
+def _family(name: str, summary: str, samples: Samples) -> Iterator[str]:
+    name = f"drbd_rdma_{name}"
+    yield f"# HELP {name} {summary}"
+    yield f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}"
+    for labels, value in samples:
+        # For what can be in a name, JSON's escapes are those of Prometheus.
+        pairs = (f"{k}={json.dumps(str(text), ensure_ascii=False)}" for k, text in labels.items())
+        yield f"{name}{{{','.join(pairs)}}} {value}"
+
+
+def _labels(fields: Fields, *keys: str) -> Fields:
+    return {key: fields[key] for key in keys if key in fields}
+
+
+def _of_the_module(report: Fields) -> Iterator[str]:
+    for key, summary in (("loaded", "is loaded"), ("next", "would be loaded next")):
+        found = [(_labels(module, "transport", "version"), 1) for module in [report[key]] if module]
+        yield from _family(f"{key}_info", f"The transport that {summary}.", found)
+    summary = "Whether another build would be loaded next."
+    yield from _family("switch_pending", summary, [({}, int(report["switch_pending"]))])
+    for key, summary in OF_THE_MODULE.items():
+        yield from _family(key, summary, [({}, m[key]) for m in [report["module"]] if key in m])
+
+
+def _of_paths(every: list[Fields]) -> Iterator[str]:
+    named = [(_labels(path, *IDENTITY), path) for path in every]
+    up = ((name, float(path["state"] == "up")) for name, path in named)
+    yield from _family("path_up", "Whether the path is up.", up)
+    for key, (metric, divisor, summary) in OF_A_PATH.items():
+        values = ((name, path[key] / divisor) for name, path in named if key in path)
+        yield from _family(f"path_{metric}", summary, values)
+    failed = ((name, int(paths.has_failed(path))) for name, path in named)
+    yield from _family("path_failed", "Whether the path is down, and not on purpose.", failed)
+    lagging = ((name, int(path.get("lagging") == "yes")) for name, path in named)
+    yield from _family("path_lagging", "Whether the path is far slower than another.", lagging)
+    errors = (
+        (name | {"cause": key.removesuffix("_errors")}, count)
+        for name, path in named
+        for key, count in path.items()
+        if key.endswith("_errors")
+    )
+    yield from _family("path_errors_total", "Failures of the path, and of its attempts.", errors)
+    described = ((name | _labels(path, *DESCRIBING_A_PATH), 1) for name, path in named)
+    yield from _family("path_info", "The path's device, and what the peer can do.", described)
+
+
+def _of_connections(every: list[Fields]) -> Iterator[str]:
+    one_each = {paths.connection_of(path): path for path in every}.values()
+    named = [(_labels(path, "resource", "peer_name"), path) for path in one_each]
+    states = ((name | {"state": path["connection_state"]}, 1) for name, path in named)
+    yield from _family("connection_info", "The connection's state in DRBD.", states)
+    waits = ((name, path["throttled_ms"] / 1000) for name, path in named if "throttled_ms" in path)
+    summary = "Time that DRBD has slept because of max-buffers."
+    yield from _family("connection_throttled_seconds_total", summary, waits)
+
+
+def prometheus(report: Fields) -> Iterator[str]:
+    yield from _of_the_module(report)
+    yield from _of_paths(report["paths"])
+    yield from _of_connections(report["paths"])
+    counts = (
+        (_labels(device, "device", "port") | {"counter": name}, count)
+        for device in report["devices"]
+        for name, count in device["errors"].items()
+    )
+    yield from _family("device_errors_total", "What the device counts, for all its users.", counts)

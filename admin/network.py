@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Whether RDMA could get from one of this node's addresses to a peer's."""
+
+import functools
+import json
+from dataclasses import dataclass
+from ipaddress import IPv4Interface, IPv6Interface, ip_interface
+
+from . import attempt, devices, modules, run
+from .config import Address, Route
+from .modules import TITLES
+
+# No RDMA packet is larger than this.
+LARGEST_PACKET = 4096 + 96
+
+
+@dataclass(frozen=True)
+class Interface:
+    name: str
+    mtu: int
+    addresses: tuple[IPv4Interface | IPv6Interface, ...]
+
+    @property
+    def is_bond(self) -> bool:
+        folder = devices.CLASSES / "net" / self.name
+        return any([*folder.glob("bonding"), *folder.glob("lower_*/bonding")])
+
+    def scoped(self, address: Address) -> str:
+        """The address, as a program has to be given it."""
+        needs_scope = address.version == 6 and address.is_link_local
+        return f"{address}%{self.name}" if needs_scope else str(address)
+
+
+@functools.cache
+def interfaces() -> list[Interface]:
+    return [
+        Interface(
+            link["ifname"],
+            link["mtu"],
+            tuple(ip_interface(f"{a['local']}/{a['prefixlen']}") for a in link["addr_info"]),
+        )
+        for link in json.loads(run("ip", "-json", "address"))
+    ]
+
+
+def interface_with(address: Address) -> Interface | None:
+    having = (each for each in interfaces() if any(own.ip == address for own in each.addresses))
+    return next(having, None)
+
+
+def _answers(interface: Interface, route: Route, size: int) -> bool:
+    """Whether a ping of this size, with its IP header, gets through in one piece."""
+    payload = size - (28 if route.local.version == 4 else 48)
+    options = ("-c", "1", "-w", "2", "-i", "0.5", "-M", "do", "-s", str(payload))
+    source, target = map(interface.scoped, (route.local, route.peer))
+    return attempt("ping", *options, "-I", source, target)[0]
+
+
+def _fault_of_device(interface: str, port: devices.Port) -> str | None:
+    if port.iwarp and modules.MASK.exists():
+        return f"{port.device} is an iWARP device, which {TITLES['c']} cannot use"
+    if port.state != "ACTIVE":
+        return f"the port of {port.device} is {port.state}; check the link of {interface}"
+    if not port.cannot_connect():
+        return None
+    again = (
+        f"rdma link delete {port.device}; rdma link add {port.device} type rxe netdev {interface}"
+    )
+    remedy = "load its driver again" if port.adapter else f"run '{again}'"
+    return f"{port.device} can make no connection, as its GSI queue pair is in state ERR; {remedy}"
+
+
+def examine(route: Route, *, in_use: bool) -> tuple[bool, str]:
+    """Tells whether all is well with a route, and what has been found."""
+    if not (interface := interface_with(route.local)):
+        return False, f"no interface has {route.local}; add the address, or correct drbd.conf"
+    name = interface.name
+    if not (port := devices.find_port(name)):
+        return False, (
+            f"{name} has no RDMA device; load its adapter's RDMA driver or, for soft-RoCE,"
+            f" run 'rdma link add rxe_{name} type rxe netdev {name}'"
+        )
+    if fault := _fault_of_device(name, port):
+        return False, fault
+
+    size = min(interface.mtu, LARGEST_PACKET)
+    if _answers(interface, route, size):
+        return True, f"{port.device} on {name} is active, and packets of {size} bytes get through"
+    if _answers(interface, route, 84):
+        return False, (
+            f"small packets get through, but none of {size} bytes; give {name}, the peer's"
+            f" interface and every switch between them the same MTU ({interface.mtu} here)"
+        )
+    if in_use:
+        return True, "the path is up, but pings are filtered, so its MTU could not be checked"
+    remedy = "check that it is up, the address and the link"
+    return False, f"{route.peer} does not answer a ping; {remedy}"

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What the tests of drbd-rdma share."""
+
+import pytest
+
+from admin.resources import Disk, Peer, Resource
+from lab.drbd import CHECKED
+from lab.node import each
+
+ON_INSTALLED_NODES = [pytest.mark.full, pytest.mark.stock, pytest.mark.reboot]
+STATES = {"U": "UpToDate", "I": "Inconsistent", "D": "Diskless", "C": "Diskless", "?": "DUnknown"}
+
+
+def resource(nodes, net=None, **options):
+    """This node, and then its peers. C is a client, ? is away, * is Primary, and t uses TCP."""
+
+    def parts(word):
+        role = "Primary" if "*" in word else "Secondary"
+        return role, {0: Disk(STATES[word[0]], client=word[0] == "C")}
+
+    own, *others = nodes.split()
+    peers = []
+    for number, word in enumerate(others, 1):
+        role, disks = parts(word)
+        state = "Connecting" if word == "?" else "Connected"
+        settings = {"transport": "tcp" if "t" in word else "rdma"} | (net or {})
+        peers.append(Peer(f"peer{number}", number, role, state, disks, settings))
+    options = {key.replace("_", "-"): value for key, value in options.items()}
+    return Resource("r0", *parts(own), peers, options)
+
+
+def installed(lab, *transports, parameters="", net=None, **settings):
+    cluster = lab.drbd(*transports, parameters=parameters)
+    each(cluster.nodes, lambda node: node.install(cluster.build))
+    cluster.up(net={"ping-timeout": 30} | (net or {}), **settings)
+    return cluster
+
+
+def loaded(node):
+    return "rust" if "rdma (rust-" in node.run("cat /proc/drbd") else "c"
+
+
+def failure(node, command):
+    status, output = node.attempt(command, timeout=90)
+    assert status == 1, output
+    return output
+
+
+def keep_busy(node, device):
+    """Makes and mounts a file system. fio checks what it writes, and fails on any I/O error."""
+    folder = f"/mnt/{device.rpartition('/')[2]}"
+    node.run(f"mkfs.ext4 -q -E nodiscard {device}; mkdir {folder}; mount {device} {folder}")
+    return node.start(
+        f"""fio --name=busy --directory={folder} --nrfiles=4 --size=8m --rw=randwrite --bs=16k \\
+            --fsync=8 --direct=1 --rate=512k {CHECKED} --verify_backlog=32 --time_based \\
+            --runtime=1d --trigger-file=$STOP --aux-path=/tmp --eta=never
+        umount {folder}"""
+    )

@@ -1,0 +1,186 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What drbd-rdma doctor makes of configurations, logs and mocks of sysfs."""
+
+from ipaddress import ip_interface
+
+import pytest
+from administering import resource
+
+from admin import causes, check_modules, check_paths, check_tuning, config, devices, options
+from admin.config import Connection, Route
+from admin.network import Interface
+
+
+def lay_out(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
+
+
+def texts(findings):
+    return " ".join(map(str, findings))
+
+
+def test_connections_are_found_with_their_transport_paths_and_tls():
+    rdma, tcp = config.parse(
+        """drbdsetup new-peer r0 1 --_name=bravo --transport=rdma --tls=yes
+        drbdsetup new-peer r0 2 --_name=charlie --shared-secret=a\\ b\\"c
+        drbdsetup new-path r0 1 ipv6:[fe80::1%eth0]:7789 ipv6:[fe80::2%eth0]:7789
+        drbdsetup new-path r0 2 ipv6:[::ffff:192.0.2.1]:7789 sdp:192.0.2.3:7789"""
+    )
+    assert rdma == Connection(
+        "r0", "bravo", True, True, [Route.between("[fe80::1]:1", "[fe80::2]:1")]
+    )
+    assert tcp == Connection(
+        "r0", "charlie", False, False, [Route.between("192.0.2.1:1", "192.0.2.3:1")]
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "fatal"),
+    [
+        *((words, []) for words in ("", "tos=106", "tos=-1", "tos=0x6a", "tos=0377", "tos=0b11")),
+        *((words, []) for words in ("extension", "extension=Off", 'memory-limit="512"')),
+        *((words, [True]) for words in ("tos=256", "tos=-2", "tos", "tos=", "tos=08", "tos=1_0")),
+        *((words, [True]) for words in ("tos=106,extension=off", "tos=\uff11", 'tos="106')),
+        *((words, [True]) for words in ("extension=maybe", "memory_limit=1G", "memory_limit=-1")),
+        ("TOS=106", [False]),
+        ("tos=300 tos=106", [True]),
+    ],
+)
+def test_options_are_judged_as_the_kernel_would(words, fatal):
+    plan = f"insmod /lib/drbd.ko tos=999\ninsmod /lib/drbd_transport_rdma.ko {words}"
+    assert [stops for stops, _ in options.judge(plan)] == fatal
+
+
+def test_only_a_cause_since_the_last_connect_counts():
+    found = causes.parse(
+        """<3>[  1.0] drbd r0 bravo: Authentication of peer failed
+<6>[  2.0] drbd r0 bravo: conn( Connecting -> Connected ) [connected]
+<6>[  2.1] drbd r0 bravo: Peer authenticated using 20 bytes HMAC
+<1>[  3.0] drbd r1/0 drbd1 bravo: Split-Brain detected but unresolved
+<3>[  3.1] drbd r1 bravo: error receiving P_STATE
+<6>[  3.2] drbd r3 bravo: conn( Connected -> Disconnecting ) [disconnect]
+<6>[  3.3] drbd r3 bravo: conn( StandAlone -> Unconnected ) [connect]
+<6>[  4.0] drbd r2 bravo: conn( Connected -> Disconnecting ) [disconnect]"""
+    )
+    assert [*found] == [("r1", "bravo"), ("r2", "bravo")]
+    assert "Split-Brain" in found["r1", "bravo"]
+    assert "run 'drbdadm connect r2:bravo'" in found["r2", "bravo"]
+
+
+PATH = {
+    "resource": "r0",
+    "peer_name": "bravo",
+    "local": "192.0.2.1:7789",
+    "peer": "192.0.2.2:7789",
+    "state": "up",
+    "connection_state": "Connected",
+}
+
+
+@pytest.mark.parametrize(
+    ("running", "level", "text"),
+    [
+        ([{}], "OK", "active"),
+        ([], "WARNING", "not in use"),
+        ([{"lagging": "yes"}], "WARNING", "lags"),
+        ([{"state": "connecting", "last_error": "why"}], "PROBLEM", "the path is down: why"),
+        ([{"connection_state": "Connecting"}], "PROBLEM", "DRBD is Connecting"),
+        ([{"connection_state": "StandAlone", "last_error": "old"}], "PROBLEM", "on the peer too"),
+    ],
+)
+def test_a_good_link_is_only_ok_if_drbd_replicates_over_it(monkeypatch, running, level, text):
+    monkeypatch.setattr(check_paths.network, "examine", lambda *_, **__: (True, "active"))
+    connection = Connection(
+        "r0", "bravo", True, False, [Route.between(PATH["local"], PATH["peer"])]
+    )
+    [finding] = check_paths.check([connection], [PATH | change for change in running])
+    assert finding.level.name == level
+    assert text in finding.text
+
+
+def test_a_move_that_has_stopped_half_way_is_a_problem():
+    configured = [Connection("r0", f"peer{number}", True, False) for number in (1, 2, 3)]
+    up = resource("U* Ut ?", net={"transport": "tcp"})
+    waiting, missing = map(str, check_paths.of_peers(configured, [up]))
+    assert waiting.startswith("r0 peer2: DRBD is Connecting, over TCP")
+    assert missing.startswith("r0 peer3: the resource is up without this peer")
+
+
+@pytest.mark.parametrize(
+    ("files", "text"),
+    [
+        ({"mlx5_0/device/iommu_group/type": "DMA-FQ", "proc/cmdline": "swiotlb=noforce"}, ""),
+        ({"mlx5_0/device/iommu_group/type": "DMA"}, "the IOMMU is strict"),
+        ({"proc/cmdline": "quiet swiotlb=65536,force"}, "bounce buffers"),
+        ({"sys/kernel/debug/swiotlb/io_tlb_used": 12}, "bounce buffers"),
+    ],
+)
+def test_dma_is_judged_for_an_adapter_and_not_for_software(tmp_path, files, text):
+    port = devices.Port(tmp_path / "mlx5_0/ports/1")
+    lay_out(tmp_path, files)
+    assert not list(check_tuning.of_adapter(port, tmp_path))
+    lay_out(tmp_path, {"mlx5_0/device/dma_mask_bits": 64})
+    found = texts(check_tuning.of_adapter(port, tmp_path))
+    assert text in found if text else not found
+
+
+@pytest.mark.parametrize(
+    ("other", "settings", "warns"),
+    [
+        ("192.0.2.9/24", {}, True),
+        ("192.0.2.9/24", {"eth0/arp_ignore": 1}, True),
+        ("192.0.2.9/24", {"all/arp_ignore": 1}, False),
+        ("192.0.2.9/24", {"eth1/arp_filter": 1}, False),
+        ("198.51.100.1/24", {}, False),
+    ],
+)
+def test_a_port_must_not_answer_arp_for_another(tmp_path, other, settings, warns):
+    lay_out(tmp_path / "proc/sys/net/ipv4/conf", settings)
+    both = [
+        Interface(name, 9000, (ip_interface(address), ip_interface(f"fe80::{name[-1]}/64")))
+        for name, address in (("eth0", "192.0.2.1/24"), ("eth1", other))
+    ]
+    assert bool(list(check_tuning.of_arp(both[0], both, tmp_path))) == warns
+
+
+@pytest.mark.parametrize(
+    ("keys", "warns"),
+    [
+        ({}, True),
+        ({"implementation": "rust"}, False),
+        ({"implementation": "rust", "peer_implementation": "c"}, True),
+        ({"implementation": "rust", "peer_implementation": "rust"}, False),
+    ],
+)
+def test_two_paths_give_no_failover_with_the_c_transport(keys, warns):
+    assert ("no failover" in texts(check_tuning.of_connection([PATH | keys] * 2, "-1"))) == warns
+
+
+def test_only_a_devices_counters_of_trouble_are_taken(tmp_path):
+    counters = {"counters/symbol_error": 1, "hw_counters/out_of_sequence": 2}
+    others = {"counters/port_xmit_data": 9, "counters/port_rcv_errors": "N/A (no PMA)"}
+    lay_out(tmp_path, counters | others)
+    assert devices.Port(tmp_path).error_counters() == {"symbol_error": 1, "out_of_sequence": 2}
+
+
+def test_a_bond_of_infiniband_interfaces_is_served_by_its_active_port(tmp_path):
+    (tmp_path / "net/bond0").mkdir(parents=True)
+    for number, state in enumerate(("1: DOWN", "4: ACTIVE")):
+        interface = tmp_path / f"net/ib{number}"
+        device = interface / f"device/infiniband/mlx5_{number}"
+        (device / "ports/1").mkdir(parents=True)
+        (device / "ports/1/state").write_text(state)
+        (device / "node_type").write_text("1: CA")
+        (interface / "dev_port").write_text("0")
+        (tmp_path / f"net/bond0/lower_ib{number}").symlink_to(interface)
+    port = devices.find_port("bond0", tmp_path)
+    assert (port.device, port.state, port.iwarp) == ("mlx5_1", "ACTIVE", False)
+    assert devices.find_port("eth0", tmp_path) is None
+
+
+def test_only_an_unusual_page_size_is_mentioned():
+    assert not list(check_modules.of_page_size(4096))
+    [finding] = check_modules.of_page_size(65536)
+    assert finding.text.startswith("pages have 64 KiB")
