@@ -123,6 +123,10 @@ def kernels_with_ours() -> list[str]:
 
 def prefer(kind: str) -> None:
     """Makes modprobe take this kind from now on, with every kernel."""
+    # depmod takes seconds for each kernel, and the node may be without its peers meanwhile.
+    module = next_to_load(running_kernel())
+    if module and module.kind == kind and MASK.exists() == (kind == "c"):
+        return
     if kind == "rust":
         MASK.unlink(missing_ok=True)
     else:

@@ -96,6 +96,26 @@ def test_builds_of_one_version_are_told_apart(
 
 
 @pytest.mark.parametrize(
+    ("version", "wanted", "indexes"),
+    [
+        ("rust-1", "rust", False),
+        ("9.3.3", "rust", True),
+        ("rust-1", "c", True),
+        ("9.3.3", "c", True),
+    ],
+)
+def test_depmod_only_runs_if_the_choice_changes(tmp_path, monkeypatch, version, wanted, indexes):
+    commands = []
+    monkeypatch.setattr(modules, "MASK", tmp_path / "mask")
+    monkeypatch.setattr(modules, "next_to_load", lambda _: modules.Module({"version": version}))
+    monkeypatch.setattr(modules, "kernels_with_ours", lambda: ["7.3"])
+    monkeypatch.setattr(modules, "run", lambda *command: commands.append(command))
+    modules.prefer(wanted)
+    assert commands == [("depmod", "7.3")] * indexes
+    assert modules.MASK.exists() == (wanted == "c")
+
+
+@pytest.mark.parametrize(
     ("unloads", "has_c", "steps", "outcome"),
     [
         (False, True, ["rust", "rejoin"], "stays on the Rust transport"),
