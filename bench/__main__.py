@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import asdict
 
 from admin import AdminError
@@ -13,6 +14,7 @@ from admin.pair import WRITES, Host, Pair
 from lab import LAB, LabError
 from lab.kernels import KERNELS
 from lab.node import Rack
+from lab.steps import say
 
 from . import counts, guests, report
 from .counts import Costs, Footprint
@@ -45,24 +47,28 @@ REPLICATING = [*WRITES, RESYNC, READS, TWO_PATHS]
 IN_GUESTS = [*REPLICATING, BARE_LINK, *DISTANT, *SICK, *ON_SIW, COUNTS, SCALE]
 
 
-def rack(*, direct: bool = True, driver: str = "rxe") -> Rack:
-    return Rack(KERNELS["stock"], RESULTS / "guests", direct=direct, driver=driver)
+def rack(logs: str = "guests", *, direct: bool = True, driver: str = "rxe") -> Rack:
+    return Rack(KERNELS["stock"], RESULTS / logs, direct=direct, driver=driver)
 
 
 def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample | Costs | Footprint]:
     # Nothing may be built once guests run.
     guests.build_of(RELEASED)
-    contenders = [*CONTENDERS] * bool({*jobs} & {*REPLICATING}) + [PERFTEST] * (BARE_LINK in jobs)
+    with ExitStack() as stack:
+        racks = {
+            name: stack.enter_context(rack(f"guests-{name.replace(' ', '-')}"))
+            for name in CONTENDERS
+        }
+        for number in range(options.rounds * bool({*jobs} & {*REPLICATING})):
+            say(f"bench: round {number + 1} of {options.rounds}")
+            yield from guests.side_by_side(racks, number, jobs)
     with rack() as nodes:
-        for turn in turns(options.rounds * bool(contenders), contenders):
-            if turn.contender == PERFTEST:
-                yield guests.bare_link(nodes, turn)
-            else:
-                yield from guests.measure(nodes, turn, jobs)
+        for turn in turns(options.rounds * (BARE_LINK in jobs), [PERFTEST]):
+            yield guests.bare_link(nodes, turn)
         if COUNTS in jobs:
             yield from (counts.costs(nodes, Turn(0, each)) for each in (OURS, RELEASED, C, TCP))
-    # These get a third of the rounds: their differences are far larger than the noise.
-    fewer = -(-options.rounds // 3)
+    # These depend on the lab's switch, which cannot be stopped, or are far apart. They take turns.
+    fewer = min(options.rounds, 3)
     with rack(direct=False) as nodes:
         for turn in turns(fewer * bool({*jobs} & {*DISTANT}), [OURS, RELEASED, C, TCP]):
             yield from guests.distant(nodes, turn, jobs)
@@ -132,13 +138,15 @@ def run(options: argparse.Namespace, jobs: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, help="by default 4 in guests, and 9 on hosts")
     parser.add_argument("--only", default="", help="run the jobs whose names match this")
     parser.add_argument("--profile", action="store_true")
     parser.add_argument("--hosts", nargs=2, help="ssh destinations, of which the first will write")
     parser.add_argument("--overwrite", help="the resource on those hosts, whose data is destroyed")
     parser.add_argument("--seconds", type=int, default=10, help="how long a job runs on those")
     options = parser.parse_args()
+    if options.rounds is None:
+        options.rounds = 9 if options.hosts else 4
     known = [*WRITES] if options.hosts or options.profile else IN_GUESTS
     jobs = [job for job in known if re.search(options.only, job)]
     if not jobs or options.rounds < 1:

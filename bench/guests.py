@@ -12,6 +12,7 @@ from lab.kernels import KERNELS
 from lab.modules import Build
 from lab.node import Rack, each
 
+from . import slices
 from .jobs import (
     ALONE,
     BARE_LINK,
@@ -64,7 +65,7 @@ def _resync(cluster: Drbd, turn: Turn) -> Sample:
     log = cluster.b.run(
         """drbdadm invalidate r0; drbdadm wait-sync r0
         until dmesg | grep -q 'Resync done'; do sleep 0.1; done; dmesg""",
-        timeout=120,
+        timeout=240,
     )
     began, done = (
         float(re.findall(rf"\[ *([\d.]+)\].*{event}", log)[-1])
@@ -86,23 +87,37 @@ def _finish(cluster: Drbd, turn: Turn) -> None:
     cluster.check_clean()
 
 
-def measure(rack: Rack, turn: Turn, jobs: list[str]) -> Iterator[Sample]:
-    cluster = start(rack, turn)
+def _jobs(cluster: Drbd, turn: Turn, jobs: list[str]) -> Iterator[list[Sample]]:
+    """What each step has measured."""
     a = cluster.a
-    yield from (_fio(cluster, job, turn, WRITES[job]) for job in WRITES if job in jobs)
+    yield from ([_fio(cluster, job, turn, WRITES[job], seconds=4)] for job in WRITES if job in jobs)
     if RESYNC in jobs:
-        yield _resync(cluster, turn)
+        yield [_resync(cluster, turn)]
     if READS in jobs:
         a.run("drbdadm detach r0")
-        yield _fio(cluster, READS, turn, "--rw=read --bs=1m --iodepth=4")
+        yield [_fio(cluster, READS, turn, "--rw=read --bs=1m --iodepth=4")]
+        # This takes a full resync.
         a.run("drbdadm attach r0")
-        a.wait_for("its disk", lambda: "UpToDate" in a.run("drbdsetup dstate 0").split("/")[0])
+        a.wait_for("its disk", lambda: a.run("drbdsetup dstate 0").startswith("UpToDate"), 240)
         cluster.settle()
+        yield []
     # DRBD's TCP transport uses one path at a time.
     if TWO_PATHS in jobs and a.runs != "tcp":
         _add_path(cluster)
-        yield _fio(cluster, TWO_PATHS, turn, BULK)
-    _finish(cluster, turn)
+        yield [_fio(cluster, TWO_PATHS, turn, BULK)]
+
+
+def side_by_side(racks: dict[str, Rack], number: int, jobs: list[str]) -> Iterator[Sample]:
+    """One round of the contenders, each of which has its own rack."""
+    clusters = {}
+    for contender, rack in racks.items():
+        turn = Turn(number, contender)
+        clusters[turn] = start(rack, turn)
+        slices.set_running(clusters[turn], running=False)
+    yield from slices.in_step({each: _jobs(each, turn, jobs) for turn, each in clusters.items()})
+    for turn, cluster in clusters.items():
+        slices.set_running(cluster, running=True)
+        _finish(cluster, turn)
 
 
 def on_siw(rack: Rack, turn: Turn, jobs: list[str]) -> Iterator[Sample]:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A QEMU guest with a shell. Deadlines are kept outside, where a stuck kernel cannot miss them."""
 
+import contextlib
 import re
 import shlex
 import socket
@@ -88,7 +89,17 @@ class Guest:
         self._monitor.close()
 
     def set_cable(self, nic: int, *, plugged: bool) -> None:
-        self._monitor.sendall(f"set_link n{nic} {'on' if plugged else 'off'}\n".encode())
+        self._tell_emulator(f"set_link n{nic} {'on' if plugged else 'off'}")
+
+    def set_running(self, *, running: bool) -> None:
+        """While it does not run, its clock stands still too. Deadlines do not."""
+        self._tell_emulator("cont" if running else "stop")
+
+    def _tell_emulator(self, command: str) -> None:
+        # It echoes, and would stop listening if nobody took that.
+        with contextlib.suppress(BlockingIOError):
+            self._monitor.recv(1 << 16, socket.MSG_DONTWAIT)
+        self._monitor.sendall(f"{command}\n".encode())
 
     @property
     def alive(self) -> bool:
