@@ -65,24 +65,24 @@ def test_a_connection_beyond_the_memory_limit_waits_and_the_others_advance(lab):
         for node in cluster.nodes:
             node.run(command)
 
-    cluster.configure(resources=3)
-    on_both("drbdadm connect r0; drbdadm connect r1")
-    a.wait_for("two connections", lambda: connected(0) and connected(1), timeout=30)
+    cluster.configure(resources=4)
+    on_both("drbdadm connect r0 r1 r2")
+    a.wait_for("three connections", lambda: all(map(connected, range(3))), timeout=30)
     a.run("drbdsetup new-current-uuid 0 --clear-bitmap; drbdadm primary r0")
-    on_both("drbdadm connect r2")
-    assert "r2" in a.wait_for_message("waiting for memory: .* memory_limit of 2 MiB")
+    on_both("drbdadm connect r3")
+    assert "r3" in a.wait_for_message("waiting for memory: .* memory_limit of 2 MiB")
     a.run(f"{FIO} --filename={DEVICE} {BULK} --size=8m")
     assert a.census()["memory_bytes"] <= 2 << 20
-    assert [connected(resource) for resource in range(3)] == [True, True, False]
+    assert [connected(resource) for resource in range(4)] == [True, True, True, False]
 
     on_both("drbdadm disconnect r1")
-    a.wait_for("the third connection", lambda: connected(2), timeout=30)
-    assert cluster.connects(a) == 3
+    a.wait_for("the last connection", lambda: connected(3), timeout=30)
+    assert cluster.connects(a) == 4
 
 
 @pytest.mark.full
 @pytest.mark.stock
-@pytest.mark.parametrize("limit", [0, 248], ids=["default", "low"])
+@pytest.mark.parametrize("limit", [0, 224], ids=["default", "low"])
 def test_160_resources_with_two_paths_fit_a_gibibyte_and_survive_a_cut(lab, limit):
     lab.kernel = dataclasses.replace(lab.kernel, boot_options="mem=1G")
     cluster = lab.drbd(parameters=f"memory_limit={limit}")
