@@ -19,6 +19,12 @@ CONNECT_SECONDS = 60
 SSH = ("ssh", "-o", "ConnectTimeout=30", "-o", "ServerAliveInterval=20", "--")
 
 
+def parse_fio(output: str) -> dict[str, Any]:
+    """The result of the only job. fio may print notes before its JSON."""
+    result: dict[str, Any] = json.loads(output[output.index("{") :])["jobs"][0]
+    return result
+
+
 @dataclass(frozen=True)
 class Host:
     # What ssh is given, or None for this host.
@@ -119,5 +125,4 @@ class Pair:
 
     def fio(self, job: str) -> dict[str, Any]:
         output = self.writer.run(f"{FIO} --filename={self.device} --output-format=json {job}")
-        result: dict[str, Any] = json.loads(output[output.index("{") :])["jobs"][0]
-        return result
+        return parse_fio(output)

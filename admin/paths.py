@@ -37,7 +37,8 @@ def connection_of(path: Fields) -> tuple[str, str]:
 
 def has_failed(path: Fields) -> bool:
     """Whether it is down, and nobody is known to want that."""
-    if not path.get("connection_error", causes.ON_REQUEST).startswith(causes.ON_REQUEST):
+    error = path.get("connection_error")
+    if error and not error.startswith(causes.ON_REQUEST):
         return True
     excused = path.get("deliberate") == "yes" or path.get("connection_state") == "StandAlone"
     return path["state"] not in ("up", "stopped") and not excused

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from admin.pair import FIO
+from admin.pair import FIO, parse_fio
 
 from . import LabError
 from .cluster import PORT, Cluster
@@ -228,8 +228,7 @@ class Drbd(Cluster):
         output = (node or self.a).run(
             f"{FIO} --filename={self._devices()} --output-format=json {job}", timeout
         )
-        result: dict[str, Any] = json.loads(output[output.index("{") :])["jobs"][0]
-        return result
+        return parse_fio(output)
 
     def start_fio(self, job: str, node: Node | None = None) -> Job:
         """Runs until it is stopped: fio leaves at its next look for the trigger file."""
