@@ -158,7 +158,9 @@ impl Manager {
         let &mut (_, queues) = self.attempt.on.insert(self.survey(&id, wire)?);
         // An attempt that has yielded to this one gives back its share first.
         self.attempt.memory = None;
-        let buffers = (self.shared.sizes).minimum(wire.or(self.attempt.wire).unwrap_or(Wire::V2));
+        let sizes = &self.shared.sizes;
+        let hoped_for = sizes.offer().wire(sizes.offer());
+        let buffers = sizes.minimum(wire.or(self.attempt.wire).unwrap_or(hoped_for));
         let memory = charge_for(queues)
             .and_then(|charge| Ok((charge, Charge::new(buffers, Need::Essential)?)));
         self.attempt.memory = Some(memory.map_err(error::of_call)?);

@@ -89,8 +89,8 @@ const MOST_BUFFERS: usize = 511;
 /// The length of a send queue with default settings. One more would double what a driver allocates.
 const SENDS: usize = 127;
 
-/// The segments in a send queue. A device that takes few in a send gets a longer queue.
-const QUEUED_SEGMENTS: usize = SENDS * MAX_SEGMENTS;
+/// The segments in a send queue. A device that takes fewer in a send than mlx5 gets a longer queue.
+const QUEUED_SEGMENTS: usize = SENDS * 30;
 
 /// DRBD's buffer settings, in bytes. Zero asks for the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -209,7 +209,7 @@ impl Sizes {
             let blocks = self.buffers.send.data as usize / BLOCK;
             let queued = QUEUED_SEGMENTS.max(blocks + blocks / 8);
             return Queues {
-                sends: (queued / segments.max(1)).min(MOST_BUFFERS),
+                sends: (queued / segments.max(1)).clamp(SENDS, MOST_BUFFERS),
                 segments,
                 receives: MOST_BUFFERS,
             };
@@ -327,7 +327,9 @@ impl Sizes {
         match wire {
             Wire::V1(framing) => {
                 let plan = self.message_plan(framing, Peer::C);
-                plan.buffers() * paged(plan.buffer_size()) + plan.spare_pages * self.page_size
+                // Each message in flight has a page for its tail, and so has the one that is filling.
+                let pages = plan.in_flight.data + 1 + plan.spare_pages;
+                plan.buffers() * paged(plan.buffer_size()) + pages * self.page_size
             }
             Wire::V2 => {
                 let BytePlan { idle, chunk, .. } = self.byte_plan();

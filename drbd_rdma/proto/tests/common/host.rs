@@ -33,6 +33,8 @@ pub fn pattern(offset: usize, len: usize) -> &'static [u8] {
 thread_local! {
     /// The largest allocation that is to be had without a wait.
     pub static AT_HAND: Cell<usize> = const { Cell::new(usize::MAX) };
+    /// What the module would have charged for the bytes that have been allocated.
+    pub static CHARGED: Cell<usize> = const { Cell::new(0) };
     /// The module has reached its limit on memory.
     pub static AT_THE_LIMIT: Cell<bool> = const { Cell::new(false) };
 }
@@ -150,7 +152,11 @@ impl Driver for Host {
     }
 
     fn bytes(&self, len: usize, need: Need) -> Result<Bytes, Errno> {
-        allocate(len, need).map(|()| Bytes { written: None, len })
+        allocate(len, need)?;
+        if len > proto::SMALL {
+            CHARGED.set(CHARGED.get() + len.max(BLOCK));
+        }
+        Ok(Bytes { written: None, len })
     }
 
     fn share(bytes: &Bytes, range: Range<usize>) -> Result<Fragment, Errno> {

@@ -2,7 +2,14 @@
 
 //! Any settings and any usable device give sizes that work.
 
-use crate::seeded;
+use crate::{
+    common::{
+        host::CHARGED,
+        node::{default_config, Node},
+        queue_pair::Name,
+    },
+    seeded,
+};
 use proptest::prelude::*;
 use proto::{
     Buffers, BytePlan, DeviceLimits, Framing, Greeting, Identity, MessagePlan, PerStream, Plan,
@@ -185,7 +192,7 @@ fn settings_count_whole_messages() {
 
 #[test]
 fn a_device_with_few_segments_gets_a_longer_send_queue() {
-    for (most, sends, segments) in [(60, 127, 32), (13, 312, 13), (4, 511, 4)] {
+    for (most, sends, segments) in [(60, 127, 32), (30, 127, 30), (13, 293, 13), (4, 511, 4)] {
         let queues = defaults(true).queues(limits(4063, most), Some(Wire::V2));
         assert_eq!(
             queues,
@@ -194,6 +201,31 @@ fn a_device_with_few_segments_gets_a_longer_send_queue() {
                 segments,
                 receives: 511
             })
+        );
+    }
+}
+
+#[test]
+fn the_minimum_is_what_a_first_lane_and_its_session_take() {
+    let sizes = default_config().sizes;
+    for version in [None, Some(1), Some(2)] {
+        let theirs = version.map(|version| {
+            let mut greeting = Identity::new(2, sizes.offer()).greet(None);
+            greeting.offer.version = version;
+            greeting
+        });
+        let (_, wire) = any_plan(sizes, version.map(|_| sizes), version.unwrap_or(0));
+        let mut node = Node::new(default_config(), theirs);
+        node.dials = false;
+        CHARGED.set(0);
+        node.join(Name { path: 0, serial: 1 }).unwrap();
+        let lane = node.session.lanes().next().unwrap();
+        // Version 2 also counts the buffer that a link starts out with, which goes with its queues.
+        let buffers = lane.figures.buffer_bytes - usize::from(wire == Wire::V2) * 2 * BLOCK;
+        let (taken, minimum) = (CHARGED.get() + buffers, sizes.minimum(wire));
+        assert!(
+            (minimum * 9 / 10..=minimum).contains(&taken),
+            "{wire:?} takes {taken} bytes, and reserves {minimum}"
         );
     }
 }
