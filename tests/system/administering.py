@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the tests of drbd-rdma share."""
 
+import re
+import textwrap
+
 import pytest
 
 from admin.resources import Disk, Peer, Resource
+from lab import REPO
 from lab.drbd import CHECKED
 from lab.node import each
 
@@ -56,3 +60,10 @@ def keep_busy(node, device):
             --runtime=1d --trigger-file=$STOP --aux-path=/tmp --eta=never
         umount {folder}"""
     )
+
+
+def manual(page, heading):
+    """The blocks of code from this heading of a page of the manual on."""
+    _, text = (REPO / f"docs/{page}.md").read_text().split(f"# {heading}\n")
+    blocks = re.findall(r"(?ms)^ *```\w+\n(.*?)\n *```", text)
+    return [textwrap.dedent(block) for block in blocks]

@@ -8,7 +8,7 @@ import socketserver
 import subprocess
 import threading
 
-from administering import ON_INSTALLED_NODES, failure, installed, loaded
+from administering import ON_INSTALLED_NODES, failure, installed, loaded, manual
 
 from lab import REPO
 from lab.node import each
@@ -20,8 +20,7 @@ def test_a_trial_over_ssh_checks_data_and_failover_and_leaves_the_hosts_as_they_
     cluster = lab.drbd()
     a, b = cluster.nodes
     each(cluster.nodes, lambda node: node.install(cluster.build))
-    page = (REPO / "docs/hardware.md").read_text()
-    resource, commands, command = re.findall(r"(?ms)^```\w+\n(.*?)\n```", page)[:3]
+    resource, commands, command = manual("hardware", "What it takes")[:3]
     on_both, on_the_first = commands.splitlines()
     # The C transport needs this timeout in an emulator.
     common = "global { usage-count no; } common { net { ping-timeout 30; connect-int 2; } }"
