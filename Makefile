@@ -44,6 +44,7 @@ install-tool:
 uninstall: ## remove both, which brings DRBD's C transport back
 	@rm -rf '$(share)' '$(DESTDIR)$(prefix)/sbin/drbd-rdma' '$(complete)' '$(units)'/drbd-rdma-metrics.* \
 		'$(DESTDIR)/etc/systemd/system/timers.target.wants/drbd-rdma-metrics.timer' \
+		'$(DESTDIR)/var/lib/prometheus/node-exporter/drbd-rdma.prom' \
 		'$(DESTDIR)$(prefix)/share/man/man8/drbd-rdma.8' \
 		'$(DESTDIR)$(prefix)/lib/depmod.d/$(depmod)' '$(DESTDIR)/etc/depmod.d/$(depmod)'
 	@scripts/install-module --remove

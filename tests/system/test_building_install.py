@@ -4,7 +4,7 @@
 import re
 import subprocess
 
-from building import STOCK, make, mock_module, refusal
+from building import STOCK, make, mock_module, refusal, write_files
 
 from lab.kernels import KERNELS
 from lab.modules import NAME, Build
@@ -39,6 +39,8 @@ def test_install_signs_and_leaves_drbds_own_module_and_uninstall_undoes_it(tmp_p
     chosen = subprocess.getoutput(f"modinfo -b {root} -k {modules.name} {NAME}")
     assert re.search(r"(?ms)^version: +rust-1$.*^signer: +Site$", chosen)
 
+    # Left behind, this would have an alert fire for ever.
+    write_files(root, {"var/lib/prometheus/node-exporter/drbd-rdma.prom": ""})
     make("uninstall", *settings).check_returncode()
     files = (file for file in root.glob("**/*") if not file.is_dir() and file.parent != modules)
     assert {file: file.read_bytes() for file in files} == before
