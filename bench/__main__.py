@@ -11,7 +11,7 @@ from dataclasses import asdict
 
 from admin import AdminError
 from admin.pair import WRITES, Host, Pair
-from lab import LAB, LabError
+from lab import LAB, LabError, released
 from lab.kernels import KERNELS
 from lab.node import Rack
 from lab.steps import say
@@ -52,12 +52,17 @@ def rack(logs: str = "guests", *, direct: bool = True, driver: str = "rxe") -> R
 
 
 def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample | Costs | Footprint]:
-    # Nothing may be built once guests run.
-    guests.build_of(RELEASED)
+    old = [RELEASED]
+    try:
+        # Nothing may be built once guests run.
+        guests.build_of(RELEASED)
+    except released.Unavailable as reason:
+        say(f"bench: skipping {old.pop()}: {reason}")
     with ExitStack() as stack:
         racks = {
             name: stack.enter_context(rack(f"guests-{name.replace(' ', '-')}"))
             for name in CONTENDERS
+            if name != RELEASED or old
         }
         for number in range(options.rounds * bool({*jobs} & {*REPLICATING})):
             say(f"bench: round {number + 1} of {options.rounds}")
@@ -66,13 +71,13 @@ def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample |
         for turn in turns(options.rounds * (BARE_LINK in jobs), [PERFTEST]):
             yield guests.bare_link(nodes, turn)
         if COUNTS in jobs:
-            yield from (counts.costs(nodes, Turn(0, each)) for each in (OURS, RELEASED, C, TCP))
+            yield from (counts.costs(nodes, Turn(0, each)) for each in (OURS, *old, C, TCP))
     # These depend on the lab's switch, which cannot be stopped, or are far apart. They take turns.
     fewer = min(options.rounds, 3)
     with rack(direct=False) as nodes:
-        for turn in turns(fewer * bool({*jobs} & {*DISTANT}), [OURS, RELEASED, C, TCP]):
+        for turn in turns(fewer * bool({*jobs} & {*DISTANT}), [OURS, *old, C, TCP]):
             yield from guests.distant(nodes, turn, jobs)
-        for turn in turns(fewer * bool({*jobs} & {*SICK}), [OURS, RELEASED]):
+        for turn in turns(fewer * bool({*jobs} & {*SICK}), [OURS, *old]):
             yield from guests.sick(nodes, turn, jobs)
     with rack(driver="siw") as nodes:
         for turn in turns(fewer * bool({*jobs} & {*ON_SIW}), [OURS, TCP]):
@@ -80,14 +85,9 @@ def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample |
     if SCALE in jobs:
         # Memory that earlier turns are still giving back would count against these.
         with rack() as nodes:
-            for contender, resources in (
-                (OURS, 1),
-                (OURS, 10),
-                (OURS, 100),
-                (RELEASED, 10),
-                (C, 10),
-            ):
-                yield counts.footprint(nodes, Turn(0, contender), resources)
+            for contender in (OURS, *old, C):
+                for resources in (1, 10, 100) if contender == OURS else (10,):
+                    yield counts.footprint(nodes, Turn(0, contender), resources)
 
 
 def on_hosts(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample]:
