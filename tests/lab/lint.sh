@@ -25,7 +25,7 @@ mypy --no-error-summary
 files | xargs grep -lE '^#!/.*\b(ba)?sh$|^# shellcheck shell=' | xargs shellcheck --external-sources
 
 echo "lint: no allocation chooses its own flags"
-if grep -rnE '\bGFP_[A-Z]+' --include='*.rs' drbd_rdma rust | grep -v '//'; then
+if grep -rnE '\bGFP_[A-Z]+' --include='*.rs' drbd_rdma rust | grep -vE '^[^:]+:[0-9]+:\s*//'; then
 	exit 1
 fi
 

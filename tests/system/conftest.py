@@ -50,7 +50,7 @@ def pytest_configure(config):
     )
     settings = [
         str(config.getoption(name))
-        for name in ("kernel", "cpus", "transport", "parameters", "brief", "adapter")
+        for name in ("kernel", "cpus", "transport", "parameters", "full", "brief", "adapter")
     ]
     config.passed_file = RESULTS / "passed" / digest(sources.stdout, *settings)
     config.passed_file.parent.mkdir(parents=True, exist_ok=True)

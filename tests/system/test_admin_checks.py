@@ -5,6 +5,7 @@ from ipaddress import ip_interface
 
 import pytest
 from administering import resource
+from building import write_files
 
 from admin import causes, check_modules, check_paths, check_tuning, config, devices, options
 from admin.config import Connection, Route
@@ -12,9 +13,7 @@ from admin.network import Interface
 
 
 def lay_out(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(f"{text}\n")
+    write_files(root, {name: f"{text}\n" for name, text in files.items()})
 
 
 def texts(findings):

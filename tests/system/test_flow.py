@@ -148,7 +148,7 @@ def test_a_diskless_c_node_reads_whole_pages_from_ours(lab):
 
 @pytest.mark.stock
 def test_buffers_grow_under_load_and_shrink_after_it(lab):
-    cluster = lab.drbd()
+    cluster = lab.drbd(parameters="extension=on")
     cluster.up()
 
     def figure(name, node=cluster.b):

@@ -4,6 +4,7 @@
 import contextlib
 import re
 import subprocess
+from operator import methodcaller
 
 import pytest
 
@@ -12,7 +13,7 @@ from lab.archive import series_of
 from lab.drbd import Drbd
 from lab.host import KERNEL, Host
 from lab.modules import NAME, Build
-from lab.node import Rack, each
+from lab.node import Node, Rack, each
 
 DEBS = KERNEL.source.home
 
@@ -47,16 +48,20 @@ def running(host):
     """Two nodes that have booted from the host's files, and replicate."""
     with Rack(KERNEL, host.root.with_suffix(".guests"), root=host.root) as rack:
         cluster = Unaided(rack, Build(KERNEL, standin=False), ["rust", "rust"])
-        cluster.configure(net={"ping-timeout": 30})
-        each(cluster.nodes, lambda node: node.run(f"drbdadm down r0; sleep 1; modprobe -r {NAME}"))
-        each(cluster.nodes, lambda node: node.run("drbdadm up r0"))
-        cluster.wait_connected()
-        cluster.promote()
-        cluster.write()
-        yield cluster
-        assert "rdma (rust-" in cluster.a.run("cat /proc/drbd")
-        assert "PROBLEM" not in cluster.a.run("drbd-rdma doctor")
-        cluster.check_clean()
+        try:
+            cluster.configure(net={"ping-timeout": 30})
+            for command in (f"drbdadm down r0; sleep 1; modprobe -r {NAME}", "drbdadm up r0"):
+                each(cluster.nodes, methodcaller("run", command))
+            cluster.wait_connected()
+            cluster.promote()
+            cluster.write()
+            yield cluster
+            assert "rdma (rust-" in cluster.a.run("cat /proc/drbd")
+            assert "PROBLEM" not in cluster.a.run("drbd-rdma doctor")
+            cluster.check_clean()
+        except Exception:
+            each(cluster.nodes, Node.save_evidence)
+            raise
 
 
 def check_replication(host):
@@ -117,6 +122,10 @@ def test_the_package_follows_the_kernel_and_drbd(host, tmp_path):
 
 
 def test_the_package_upgrades_nodes_that_run_the_release(host, tmp_path):
+    try:
+        released.build(KERNEL)
+    except released.Unavailable as reason:
+        pytest.skip(str(reason))
     upgrade = "make deb; apt install --yes ./build/drbd-transport-rdma_*.deb"
     host.install(host.pack_drbd(tmp_path), *DEBS.glob("linux-source-*.deb"))
     host.run(f"git clone rdma old; cd old; git checkout -q {released.COMMIT}; {upgrade}")

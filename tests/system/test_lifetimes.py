@@ -17,6 +17,20 @@ HEAVY = "--rw=write --bs=256k --iodepth=16"
 NOISE_PAGES = 512
 
 
+def page_counter(cluster, node):
+    """Counts an idle node's pages, once the buffers that a load has added are gone again."""
+
+    def buffers():
+        return int(cluster.transport(node)[1][0]["buffer_bytes"]) if node.runs == "rust" else 0
+
+    def count():
+        node.wait_for("the buffers to shrink", lambda: buffers() <= idle, pause=0.2)
+        return node.pages_in_use()
+
+    idle = buffers()
+    return count
+
+
 def test_up_and_down_with_the_peer_away_leaves_no_attempt_behind(lab):
     cluster = lab.drbd()
     cluster.configure()
@@ -129,12 +143,13 @@ def test_both_nodes_go_down_in_a_resync_and_unload_at_once(lab):
 def test_a_hundred_times_max_buffers_leaks_no_page(lab):
     cluster = lab.drbd()
     cluster.up(megabytes=8, net={"max-buffers": 32})
+    counters = [page_counter(cluster, node) for node in cluster.nodes]
 
     def pages_after_a_round():
         cluster.fio(f"--rw=write --bs=32k --iodepth=2 {CHECKED}")
         cluster.wait_resync()
         cluster.settle()
-        return each(cluster.nodes, lambda node: node.pages_in_use())
+        return [count() for count in counters]
 
     before, *_, after = (pages_after_a_round() for _ in range(lab.scale(2, 6)))
     assert max(new - old for old, new in zip(before, after, strict=True)) < NOISE_PAGES
@@ -146,6 +161,7 @@ def test_forced_disconnects_with_data_unread_return_every_buffer(lab):
     cluster = lab.drbd()
     # At this limit DRBD's receiver sleeps in the middle of a request, while more of them arrive.
     cluster.up(megabytes=4, net={"max-buffers": 32})
+    pages = page_counter(cluster, cluster.b)
 
     def pages_after(rounds):
         stop = cluster.start_writing(HEAVY)
@@ -155,10 +171,10 @@ def test_forced_disconnects_with_data_unread_return_every_buffer(lab):
             cluster.reconnect()
         stop()
         cluster.settle()
-        return cluster.b.pages_in_use()
+        return pages()
 
     cluster.fio("--rw=write --bs=64k")
-    before = cluster.b.pages_in_use()
+    before = pages()
     assert pages_after(lab.scale(4, 200)) - before < NOISE_PAGES
 
 

@@ -180,7 +180,7 @@ def test_a_cut_path_to_a_c_peer_ends_the_connection_if_writes_are_in_doubt(lab, 
     ],
 )
 def test_an_injected_failure_of_a_post_in_a_resync_leaves_no_gap(lab, peer, links, connects):
-    cluster = lab.drbd(lab.options.transport, peer, testing=True)
+    cluster = lab.drbd(lab.options.transport, peer, testing=True, parameters="extension=on")
     cluster.up_to_resync(links=links)
     cluster.wait_resync()
     cluster.a.inject("post", 3)

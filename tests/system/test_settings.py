@@ -41,7 +41,7 @@ def test_buffer_settings_change_while_connected(lab):
 
 @pytest.mark.stock
 def test_timeouts_change_while_connected(lab):
-    """The first settings leave a cut path alone for a minute, and the second for 3 seconds."""
+    """The first settings leave a cut path alone for 30 seconds, and the second for 3."""
     cluster = lab.drbd()
     cluster.up(links=2, net={"ping-timeout": 300, "timeout": 600})
     for node in cluster.nodes:
