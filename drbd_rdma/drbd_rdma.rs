@@ -31,7 +31,8 @@
 //! 6. an id's inbox.
 //!
 //! The control stream is delivered with none of them held, under the spinlock of `drbd::Control` and
-//! in an RCU read-side section. DRBD calls back from there, for the transport's current session.
+//! in an RCU read-side section. DRBD calls back from there, which takes the spinlock around the
+//! transport's current session. That one keeps interrupts off, and none of this list is taken under it.
 
 #![deny(unsafe_code)]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used)]

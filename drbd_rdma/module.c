@@ -18,7 +18,7 @@ static bool extension = true;
 module_param(extension, bool, 0444);
 MODULE_PARM_DESC(extension, "Use large messages and wire version 2 with peers that offer them (default: yes)");
 
-/* It has always been taken with Rust's prefixes for binary and octal too. */
+/* As param_set_int(), but also takes 0b and 0o, which release 0.1.0 accepts. */
 static int set_tos(const char *text, const struct kernel_param *param)
 {
 	if (!strncasecmp(text, "0b", 2))

@@ -29,7 +29,7 @@ pub(crate) enum Trace {
     },
     Down,
     Starved,
-    /// No completion has come for this long.
+    /// No sign of life has come for this long.
     Stuck(Duration),
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! Timeouts that DRBD sets where it cannot sleep, and so cannot take the session's lock.
+//! Timeouts that are set with interrupts off, where the session's lock cannot be taken.
 
 use core::time::Duration;
 use kernel::sync::atomic::{

@@ -2,6 +2,7 @@
 
 //! A lane's queue pair, as the protocol takes it.
 
+use super::memory::Kernel;
 use crate::{
     budget::Charge,
     diagnostics::{
@@ -21,6 +22,7 @@ use kernel::{
     sync::Arc, //
 };
 use proto::{
+    Driver,
     Errno,
     Instant,
     LaneEvent,
@@ -192,7 +194,7 @@ impl proto::Link for Link {
     }
 
     fn discard(&mut self, buffer: Buffer) {
-        self.charge.release(buffer.page(0).map_or(0, <[u8]>::len));
+        self.charge.release(Kernel::size(&buffer));
         self.connection.unmap(buffer);
     }
 

@@ -65,7 +65,8 @@ pub(crate) type Session = proto::Session<Kernel>;
 /// The session, while it is locked.
 pub(crate) type Locked<'a> = Guard<'a, Session, SpinLockBhBackend>;
 
-/// Copies of what DRBD asks about where it cannot sleep. They are updated with each unlock.
+/// Copies of what is read with interrupts off, where the session's lock cannot be taken.
+/// [`SharedSession::with`] updates them.
 struct Gauges {
     connected: Atomic<bool>,
     unread: Atomic<usize>,

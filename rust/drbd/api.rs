@@ -5,7 +5,7 @@
 //! | | API 22 | API 23 |
 //! |---|---|---|
 //! | `recv_bio` | three arguments | a fourth, for [`Bios::misalign_bits`] |
-//! | `set_rx_alignment` | absent | optional, and left out: we only fill whole pages |
+//! | `set_rx_alignment` | absent | optional, and left out: every vector starts at offset 0 |
 //!
 //! The bindings call the settings struct `drbd_settings`, whatever its name and place.
 //!

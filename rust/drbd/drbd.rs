@@ -92,7 +92,7 @@ pub struct Stats {
     pub unread: usize,
     /// Accepted and not yet acknowledged. Above half of `capacity`, resync holds back.
     pub unacknowledged: usize,
-    /// How much could be.
+    /// The most that can be accepted and not yet acknowledged.
     pub capacity: usize,
 }
 

@@ -2,8 +2,8 @@
 
 //! The data channel: messages over an id's reliable queue pair.
 //!
-//! `connection` has the id's methods. The queues and all mappings live behind the id's gate, where
-//! the reaper can take them away. The owner only ever holds plain pages, in a `Buffer`.
+//! `connection` has the id's methods. The queues and all mappings live behind the id's channel lock,
+//! where the reaper can take them away. The owner only ever holds plain pages, in a `Buffer`.
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 

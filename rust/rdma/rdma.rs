@@ -49,11 +49,12 @@
 //!
 //! # Locks
 //!
-//! Each id has a *gate*, a mutex that calls into the RDMA core hold, and that the reaper takes to
-//! wait for them. It comes before `handler_mutex`. Its *channel* is a spinlock around its queues,
-//! which keeps bottom halves off. Its *inbox* is the innermost spinlock, and the one that the C
-//! callbacks take. For a connection request they also allocate, and start a reaper under its
-//! executor's spinlock. None of these locks is ever held while a caller's code runs.
+//! Each id has a *gate*, a mutex that is held during each of the owner's calls into rdma_cm, and
+//! that the reaper takes to wait for them. It comes before `handler_mutex`. Its *channel* is a
+//! spinlock around its queues, which keeps bottom halves off. Its *inbox* is the innermost
+//! spinlock, and the one that the C callbacks take. For a connection request they also allocate,
+//! and start a reaper under its executor's spinlock. None of these locks is ever held while a
+//! caller's code runs.
 //!
 //! A bottom half can interrupt a thread that holds `handler_mutex`, as it can any other. It cannot
 //! sleep, and so can neither wait for that mutex nor destroy an id.

@@ -16,8 +16,8 @@ use kernel::{
 
 /// The flags for an allocation that may sleep: `GFP_NOIO`, so it is safe wherever it is made.
 ///
-/// Every allocation of the module asks here first, so that the test build can fail each in turn.
-/// Otherwise this cannot fail.
+/// Every allocation of the module asks here or in [`gfp_at_hand`] first, so that the test build can
+/// fail each in turn. Otherwise this cannot fail.
 #[inline]
 pub fn gfp() -> Result<Flags> {
     raw_gfp().map(flags)

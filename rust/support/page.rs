@@ -70,7 +70,7 @@ impl Page {
         Self::allocate(size, node, raw_gfp()? | kernel::bindings::__GFP_ZERO)
     }
 
-    /// Allocates as much if that takes no wait. The contents are whatever was there. This does not sleep.
+    /// As [`Self::with_size`], but fails rather than sleep, and does not zero the contents.
     pub fn at_hand(size: usize, node: Node) -> Result<Self> {
         Self::allocate(size, node, raw_gfp_at_hand()?)
     }

@@ -12,6 +12,7 @@ use kernel::{
     }, //
 };
 
+// The stand-in includes this file, and has other bindings.
 extern "C" {
     fn shim_local_bh_disable();
     fn shim_local_bh_enable();

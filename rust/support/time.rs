@@ -30,7 +30,7 @@ pub fn from_jiffies(jiffies: u64) -> Duration {
     Duration::new(jiffies / HZ, (jiffies % HZ * NANOS_PER_JIFFY) as u32)
 }
 
-/// The fewest jiffies that cover `span`. Beyond what a timer can count, this is days.
+/// The fewest jiffies that cover `span`, but at most 2^29, which is six days at 1000 Hz.
 pub fn to_jiffies(span: Duration) -> Jiffies {
     let part = u64::from(span.subsec_nanos()).div_ceil(NANOS_PER_JIFFY);
     let all = span.as_secs().saturating_mul(HZ).saturating_add(part);

@@ -42,7 +42,7 @@ pub enum Refusal {
 pub enum Violation {
     /// Private data that is neither empty nor a valid greeting.
     Greeting,
-    /// A message without immediate data, or for stream 3.
+    /// In wire version 1, a message without immediate data, or for stream 3.
     Stream,
     /// A credit message that is short, or has a wrong magic or payer.
     Grant,

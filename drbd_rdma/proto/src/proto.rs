@@ -11,7 +11,7 @@
 //! | [`Dialler`] | when a path dials, and which request becomes its lane | a [`ConnectionManager`] |
 //! | [`Session`] | what is sent on which lane, what is read next, and when to give up | a [`Driver`] and its [`Link`]s |
 //! | [`Reader`] | nothing: it turns the data stream's messages back into bytes | |
-//! | [`Sizes`], [`Timeouts`] | every default and formula | |
+//! | [`Sizes`], [`Timeouts`] | the sizes and timeouts that follow from DRBD's settings | |
 //!
 //! `wire/` has the formats. `docs/protocol.md` describes all this from the wire's point of view, and
 //! `docs/architecture.md` has the glossary.

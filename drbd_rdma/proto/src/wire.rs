@@ -19,3 +19,10 @@ pub enum Wire {
     /// Stretches of the streams, each with a trailer.
     V2,
 }
+
+/// Takes a field off the start of `bytes`.
+fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    let (field, rest) = bytes.split_first_chunk()?;
+    *bytes = rest;
+    Some(*field)
+}

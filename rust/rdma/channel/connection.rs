@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 //! Sending and receiving.
-//!
-//! Only [`Id::map`] and [`Connection::send`] sleep. All else can be called from a bottom half too, but
-//! not with interrupts off. An error while staging or posting closes the connection.
 
 use crate::{
     channel::{
@@ -39,6 +36,10 @@ use support::{
 };
 
 /// An established connection: an id whose `struct ib_qp` is ready to send.
+///
+/// [`Id::map`] and [`Id::send`] may sleep. `try_map`, `unmap`, `node`, `receive_into`, `try_send`,
+/// `post` and `poll` do not, and can be called from a bottom half, but not with interrupts off. An
+/// error while staging or posting closes the connection.
 ///
 /// # Examples
 ///

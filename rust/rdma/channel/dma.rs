@@ -114,7 +114,7 @@ impl Drop for Mapping {
         // a bounce buffer would. `ib_dma_unmap_page` has no way to say so.
         let attrs = DMA_ATTR_SKIP_CPU_SYNC as c_ulong;
         // SAFETY: The device is valid, and these are the address, size and direction of the
-        // mapping. This one attribute need not have been given to that.
+        // mapping. An unmap may have `DMA_ATTR_SKIP_CPU_SYNC` even if the map did not.
         unsafe {
             if !c::shim_ib_uses_virt_dma(device) {
                 c::shim_dma_unmap_page_attrs(device, self.address, self.size(), direction, attrs);

@@ -52,8 +52,9 @@ pub(crate) struct Pages {
 
 /// The pages of a `struct ib_recv_wr`, which are mapped for one connection, and not posted.
 ///
-/// It stays readable after the connection has ended. Dropping it does not sleep, and its memory is
-/// freed when the connection is released too. [`Id::unmap`](crate::Id::unmap) frees it at once.
+/// It stays readable after the connection has ended. Dropping it does not sleep, but its memory and
+/// its place in the receive queue stay taken until the connection is released.
+/// [`Id::unmap`](crate::Id::unmap) frees both at once.
 pub struct Buffer {
     pub(crate) owner: Arc<Shared>,
     pub(crate) pages: Pages,

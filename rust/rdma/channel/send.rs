@@ -35,7 +35,7 @@ use support::{
     Page, //
 };
 
-/// The most [`Message::bytes`].
+/// The most bytes that a send copies: all `bytes` of [`Message::Send`] together.
 pub const MAX_BYTES: usize = 1024;
 
 /// How many messages can have fragments while no memory is at hand.

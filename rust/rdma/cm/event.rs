@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! The callbacks that C calls.
+//! The callbacks of ids and of their queues. That of a device is in `port`.
 //!
-//! Only they and what they call run under `handler_mutex`, apart from one call in `Id::accept`.
-//! They take no sleeping lock, and run none of a caller's code. A connection request may sleep, to
-//! allocate its [`Shared`] and its reaper.
+//! Only `on_cm_event` and what it calls run under `handler_mutex`, apart from one call in
+//! `Id::accept`. The callbacks take no sleeping lock, and run none of a caller's code. A connection
+//! request may sleep, to allocate its [`Shared`] and its reaper.
 
 use crate::{
     c,

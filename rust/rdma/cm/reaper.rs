@@ -24,7 +24,8 @@ use support::executor::{
 /// Waits for its id to fail or be closed, and then releases it.
 ///
 /// It is made with the id, so closing needs no memory. It waits for calls inside the gate and for
-/// the RDMA core, but never for the id's owner, the peer or another reaper.
+/// the RDMA core, but never for the id's owner or another reaper. On iWARP, those waits can last as
+/// long as a pending handshake.
 pub(crate) struct Reaper {
     shared: Arc<Shared>,
     _counted: Counted,

@@ -105,7 +105,8 @@ pub struct BytePlan {
     pub first_window: usize,
     /// The receive buffers of an idle lane.
     pub idle: Stock,
-    /// The size of the largest receive buffer.
+    /// The size of the largest receive buffer. It also bounds the buffers that we wish for, and a
+    /// writer's turn.
     pub largest: usize,
     /// The most memory in a lane's receive buffers.
     pub receive: usize,

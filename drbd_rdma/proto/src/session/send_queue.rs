@@ -27,7 +27,7 @@ pub(super) struct SendQueue {
     capacity: usize,
     /// How many at its end follow the last that asked for a completion.
     unsignalled: usize,
-    /// The most of those, less one.
+    /// At least one in this many asks for a completion.
     signal_interval: usize,
     chain: Chain,
     /// The next work request must ask for a completion.

@@ -59,8 +59,6 @@ pub(super) trait Streams<D: Driver> {
 
     /// Posts what can be posted, as one chain on each lane, and tells whether it has left some for
     /// another turn. While data is `held`, only full messages of it leave.
-    ///
-    /// The caller's thread does that itself: leaving it to the poller, for longer chains, is no faster.
     fn transmit(&mut self, held: bool) -> bool;
 
     /// Collects a batch of completions from each link.

@@ -153,9 +153,9 @@ impl<D: Driver> Bytes<D> {
         useful.min(self.plan.unacknowledged[stream])
     }
 
-    /// Has a lane's data, which goes up to `end`, sent again unless it has been acknowledged, and
-    /// tells whether it will be. It is not known which of the other lanes has what, so that is all
-    /// that is in doubt.
+    /// If a lane's data, which ends at `end`, is not all acknowledged, rewinds to the oldest
+    /// unacknowledged byte and returns true. Nothing records which lane took which bytes, so all of
+    /// them go again.
     fn resend_unless_acknowledged(&mut self, end: u64) -> bool {
         let acknowledged = self.outgoing.data.acknowledged();
         if end > acknowledged {

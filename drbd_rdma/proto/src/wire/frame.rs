@@ -113,7 +113,7 @@ impl Packer {
     /// The bytes that follow the tail, if this message has room for `credits`.
     ///
     /// A window is at most [`MAX_WINDOW`](crate::MAX_WINDOW), so 16 bits are enough for each stream.
-    pub fn trailer(&self, credits: impl FnOnce() -> PerStream<u32>) -> Option<[u8; PAIR]> {
+    pub fn credit_bytes(&self, credits: impl FnOnce() -> PerStream<u32>) -> Option<[u8; PAIR]> {
         let PerStream { data, control } =
             (self.framing != Framing::Plain && self.tail > 0).then(credits)?;
         Some(pair(data as usize, control as usize))

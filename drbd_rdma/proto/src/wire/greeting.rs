@@ -68,9 +68,7 @@ pub struct Greeting {
 }
 
 fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], Violation> {
-    let (field, rest) = bytes.split_first_chunk().ok_or(Violation::Greeting)?;
-    *bytes = rest;
-    Ok(*field)
+    super::take(bytes).ok_or(Violation::Greeting)
 }
 
 impl Greeting {

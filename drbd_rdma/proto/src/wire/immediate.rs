@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! The 32 bits that come with every message, as the C transport has them.
+//! The 32 bits that come with every message of wire version 1, as the C transport has them.
 
 use super::seq::Seq;
 use crate::{

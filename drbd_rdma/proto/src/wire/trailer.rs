@@ -10,10 +10,13 @@
 //! the *bulk* its rest. So a write's header can share a message with its data, and the data still
 //! starts where the receive buffer does, which can then be handed on without a copy.
 
-use super::frame::{
-    Layout,
-    BLOCK,
-    SMALL, //
+use super::{
+    frame::{
+        Layout,
+        BLOCK,
+        SMALL, //
+    },
+    take, //
 };
 use crate::{
     error::Violation,
@@ -27,7 +30,7 @@ use crate::{
 pub(crate) const MOST_LEAD: usize = SMALL - Trailer::LEN;
 
 /// The largest buffer that a node may offer.
-const LARGEST_BUFFER: usize = 1 << 24;
+const LARGEST_OFFERED: usize = 1 << 24;
 
 const ASKS: u8 = 1 << 0;
 const PARTS: u8 = 1 << 1;
@@ -61,7 +64,7 @@ impl Stock {
             return Some(Self::default());
         }
         let size = 1_usize.checked_shl(order.into())?;
-        (BLOCK..=LARGEST_BUFFER)
+        (BLOCK..=LARGEST_OFFERED)
             .contains(&size)
             .then_some(Self { count, size })
     }
@@ -115,12 +118,6 @@ pub struct Trailer {
     pub lane: u16,
     /// Its name for another that it has given up, or 0.
     pub lost: u16,
-}
-
-fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
-    let (field, rest) = bytes.split_first_chunk()?;
-    *bytes = rest;
-    Some(*field)
 }
 
 impl Trailer {

@@ -79,7 +79,7 @@ proptest! {
         let (framing, credits) = (Framing::Large(1), PerStream::new(data, control));
         let (mut packer, mut tail) = (Packer::new(framing, Stream::Data, BLOCK), [0; 5]);
         packer.push_bytes(&mut tail, 1).unwrap();
-        let wire = [&tail[..], &packer.trailer(|| credits).unwrap()].concat();
+        let wire = [&tail[..], &packer.credit_bytes(|| credits).unwrap()].concat();
         prop_assert_eq!(unpack(framing, &wire).unwrap().1, credits);
     }
 

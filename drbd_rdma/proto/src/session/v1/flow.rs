@@ -169,15 +169,15 @@ impl<D: Driver> Lane<D, Flow<D>> {
     ) -> Result<bool, Errno> {
         let mut credits = self.flow.credits.clone();
         credits.spend(stream);
-        let trailer = message.packer.trailer(|| credits.announce());
-        let trailer = trailer.as_ref().map_or(&[][..], |trailer| trailer);
+        let returned = message.packer.credit_bytes(|| credits.announce());
+        let returned = returned.as_ref().map_or(&[][..], |bytes| bytes);
         let tail = message
             .tail
             .get(..message.packer.tail())
             .unwrap_or_default();
         // A control message always fits the link's own memory. It has to: once it has been
         // delivered on one lane its tail is reused, while another lane may still be sending it.
-        let (shared, copied) = match tail.len() + trailer.len() > SMALL {
+        let (shared, copied) = match tail.len() + returned.len() > SMALL {
             true => (Some(D::share(&message.tail, 0..tail.len())), &[][..]),
             false => (None, tail),
         };
@@ -185,21 +185,20 @@ impl<D: Driver> Lane<D, Flow<D>> {
         let request = WorkRequest {
             immediate: Some(Immediate::Payload(stream, seq).encode()),
             fragments: message.blocks.iter().map(whole).chain(shared),
-            bytes: &[copied, trailer],
+            bytes: &[copied, returned],
         };
         if !self.sends.stage(&mut self.link, request)? {
             // Completions free mappings. Towards the C transport every chain asks for one anyway.
             self.sends.signal_due |= self.flow.plan.failover && self.sends.has_unsignalled();
             return Ok(false);
         }
-        let len = message.packer.len() + trailer.len();
+        let len = message.packer.len() + returned.len();
         self.flow.credits = credits;
         self.flow.posted.push(Posted::Payload { stream, seq, len });
         if len > SMALLEST_MTU {
             self.large_packets = self.large_packets.max(LargePackets::Tried);
         }
-        // Someone may be waiting for the pages of the blocks. Leaving a single block unsignalled
-        // would not be measurably faster.
+        // Someone may be waiting for the pages of the blocks.
         if !message.blocks.is_empty() {
             self.sends.signal_chain();
         }

@@ -37,7 +37,7 @@ struct Question {
     asked: Instant,
     /// The bytes that were in flight with it.
     ahead: u32,
-    /// The messages that were, itself included.
+    /// The messages that were in flight with it, itself included.
     company: u16,
     /// It had next to nothing of ours to queue behind.
     alone: bool,
@@ -66,7 +66,7 @@ pub(super) struct Window {
     /// The round trip of the link itself.
     idle_trip: Option<Duration>,
     last_trip: Duration,
-    /// No queue of ours has explained that.
+    /// `last_trip` was longer than our own load explains.
     puzzled: bool,
     average_trip: Option<Duration>,
     /// What each [`LOADED`] in flight adds to a round trip, on average.
