@@ -2,7 +2,6 @@
 
 //! A lane's queue pair, as the protocol takes it.
 
-use super::memory::Kernel;
 use crate::{
     budget::Charge,
     diagnostics::{
@@ -22,7 +21,6 @@ use kernel::{
     sync::Arc, //
 };
 use proto::{
-    Driver,
     Errno,
     Instant,
     LaneEvent,
@@ -194,7 +192,7 @@ impl proto::Link for Link {
     }
 
     fn discard(&mut self, buffer: Buffer) {
-        self.charge.release(Kernel::size(&buffer));
+        self.charge.release(buffer.page(0).map_or(0, <[u8]>::len));
         self.connection.unmap(buffer);
     }
 
