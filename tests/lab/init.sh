@@ -3,7 +3,7 @@
 #
 # Process 1 of a guest. It mounts the usual file systems and serves a shell to the host.
 set -e
-export PATH=/usr/local/sbin:/usr/sbin:/usr/bin
+export PATH=/run/bin:/usr/local/sbin:/usr/sbin:/usr/bin
 mkdir -p /dev /mnt /usr/lib/modules
 mount -t devtmpfs dev /dev
 mount -t proc proc /proc
@@ -11,7 +11,7 @@ mount -t sysfs sys /sys
 mount -t debugfs debug /sys/kernel/debug
 mount -t tmpfs tmp /tmp
 mount -t tmpfs run /run
-mkdir -p /dev/shm /run/lock
+mkdir -p /dev/shm /run/bin /run/lock
 ln -s /proc/self/fd /dev/fd
 
 # The kernel passes the options that it does not know as variables.

@@ -33,9 +33,25 @@ def resource(nodes, net=None, **options):
     return Resource("r0", *parts(own), peers, options)
 
 
+def install(cluster):
+    """Installs on all nodes, and has drbd-rdma run ahead of whatever else they do.
+
+    A writer fills a guest's only CPU, and would make the tool take ten times as long.
+    """
+
+    def on(node):
+        node.install(cluster.build)
+        node.run(
+            """printf '#!/bin/sh\\nexec nice -n -20 %s "$@"\\n' $(which drbd-rdma) >/tmp/urgently
+            install /tmp/urgently /run/bin/drbd-rdma"""
+        )
+
+    each(cluster.nodes, on)
+
+
 def installed(lab, *transports, parameters="", net=None, **settings):
     cluster = lab.drbd(*transports, parameters=parameters)
-    each(cluster.nodes, lambda node: node.install(cluster.build))
+    install(cluster)
     cluster.up(net={"ping-timeout": 30} | (net or {}), **settings)
     return cluster
 

@@ -4,11 +4,10 @@
 import json
 import re
 
-from administering import ON_INSTALLED_NODES, failure, installed
+from administering import ON_INSTALLED_NODES, failure, install, installed
 
 from lab import REPO
 from lab.modules import NAME
-from lab.node import each
 
 pytestmark = ON_INSTALLED_NODES
 
@@ -26,7 +25,7 @@ def test_status_and_doctor_tell_what_is_so(lab):
     for page in ("monitoring", "troubleshooting"):
         for line in re.findall("(?m)^drbd-rdma [^#\n]*", (REPO / f"docs/{page}.md").read_text()):
             if "--watch" in line:
-                assert "2 of 2 paths are well" in a.attempt(f"timeout -s INT 12 {line}")[1]
+                assert "2 of 2 paths are well" in a.run(f"{line} | head -n 1", timeout=60)
             else:
                 assert "WARNING" not in a.run(f"cd /tmp; {line}", timeout=60)
     assert "==== doctor" in a.run("cat /tmp/report.txt")
@@ -121,7 +120,7 @@ def test_what_costs_speed_or_safety_is_a_warning_and_the_tool_behaves_in_a_pipe(
         "memory_limit:0",
         "tos:106",
     ]
-    each(cluster.nodes, lambda node: node.install(cluster.build))
+    install(cluster)
     a.run("echo 'global { usage-count no; }' >/etc/drbd.conf")
     assert "PROBLEM there is no connection to check; give" in failure(a, "drbd-rdma doctor")
 

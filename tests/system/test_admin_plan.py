@@ -5,7 +5,7 @@ import itertools
 import re
 
 import pytest
-from administering import ON_INSTALLED_NODES, failure, installed, keep_busy
+from administering import ON_INSTALLED_NODES, failure, install, installed, keep_busy
 
 from lab.node import each
 
@@ -77,7 +77,7 @@ def test_three_nodes_with_quorum_go_from_tcp_to_rdma_and_back_under_a_file_syste
     a, b, c = cluster.nodes
     site = Site(cluster, folder)
     cluster.write_config = site.write
-    each(cluster.nodes, lambda node: node.install(cluster.build))
+    install(cluster)
     # The harness takes the two volumes for two resources.
     cluster.configure(resources=2, megabytes=32)
     each(cluster.nodes, cluster.connect)
