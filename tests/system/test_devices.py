@@ -107,9 +107,11 @@ def test_a_bond_failover_is_followed_without_waiting_for_a_timeout(lab, fail_ove
     stop()
     cluster.settle()
     cluster.write()
-    # The kernel sends an event only if the MAC address changes. Otherwise the queue pair fails.
-    # One node may hear of it from the other first.
-    if cluster.a.runs == "rust":
+    # The kernel sends an event only if the MAC address changes. Otherwise a RoCE queue pair fails,
+    # and iWARP's TCP connection goes on. One node may hear of it from the other first.
+    if (lab.driver, fail_over_mac) == ("siw", "none"):
+        assert cluster.connects(cluster.a) == 1
+    elif cluster.a.runs == "rust":
         assert any("bond has " in line for node in cluster.nodes for line in node.complaints())
     assert not any("did not arrive in time" in node.log() for node in cluster.nodes)
 
@@ -157,6 +159,8 @@ def test_a_small_device_joins_a_session_that_has_begun_on_a_larger_one(lab):
 @pytest.mark.parametrize("lost", ["cable", pytest.param("address", marks=pytest.mark.full)])
 def test_a_port_that_goes_down_is_left_at_once(lab, lost):
     """With these timeouts, silence alone would take half a minute to tell."""
+    if (lab.driver, lost) == ("siw", "address"):
+        pytest.skip("only a RoCE device reports the loss of an address")
     cluster = lab.drbd()
     cluster.up(links=2, net={"ping-timeout": 300, "timeout": 600, "ping-int": 120})
     if lost == "cable":

@@ -35,6 +35,23 @@ def test_one_line_says_why_a_peer_cannot_be_reached_over_iwarp(lab, peer):
 
 
 @pytest.mark.stock
+@pytest.mark.reboot
+def test_a_path_that_loses_its_address_is_left_when_it_falls_silent(lab):
+    cluster = lab.drbd()
+    cluster.up(links=2)
+    stop = cluster.start_writing()
+    cluster.wait_progress()
+    cluster.a.run("ip address flush eth0")
+    cluster.wait_paths(1)
+    cluster.wait_progress()
+    cluster.a.run(f"ip address add {cluster.a.ip()}/24 dev eth0")
+    cluster.wait_paths(2)
+    stop()
+    cluster.settle()
+    assert cluster.connects(cluster.a) == 1
+
+
+@pytest.mark.stock
 def test_a_tcp_service_on_the_same_port_is_named_and_waited_for(lab):
     cluster = lab.drbd()
     a = cluster.a
