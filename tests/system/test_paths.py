@@ -147,8 +147,11 @@ def test_both_paths_are_cut_under_writes_and_one_comes_back(lab):
     cluster.wait_progress()
     stop()
     cluster.settle()
-    assert cluster.connects(cluster.a) == 2
     assert len(cluster.a.messages()) <= 10
+    # Soft-iWARP holds on to a dial until TCP's next try, which can be a minute away.
+    cluster.links[0].mend()
+    cluster.wait_paths(2, timeout=90 if lab.driver == "siw" else 30)
+    assert cluster.connects(cluster.a) == 2
 
 
 @pytest.mark.full
