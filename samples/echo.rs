@@ -35,9 +35,9 @@ use support::{
     Page, //
 };
 
-/// A client may have one message unanswered. The answer to the one before may not have completed.
+/// One message at a time.
 const CAPACITY: Capacity = Capacity {
-    sends: 2,
+    sends: 1,
     send_segments: 1,
     receives: 1,
     receive_segments: 1,
@@ -78,6 +78,7 @@ impl Server {
         Ok(job.start(Client {
             state: Some(Err(id.accept(&[])?)),
             arrivals,
+            room: CAPACITY.sends,
         })?)
     }
 }
@@ -94,6 +95,8 @@ impl Job for Server {
 struct Client {
     state: Option<Result<Connection, Id<Connecting>>>,
     arrivals: Deque<Received>,
+    /// Free places in the send queue. A client's next message can come before our answer has completed.
+    room: usize,
 }
 
 impl Client {
@@ -108,12 +111,16 @@ impl Client {
             Err(id) => return id.status().map(|()| Next::Woken),
         };
         let polled = connection.poll(&mut self.arrivals);
-        while let Some(Received {
-            buffer,
-            len,
-            immediate,
-        }) = self.arrivals.pop()
-        {
+        self.room += polled.sent;
+        while self.room > 0 {
+            let Some(Received {
+                buffer,
+                len,
+                immediate,
+            }) = self.arrivals.pop()
+            else {
+                break;
+            };
             let bytes = buffer
                 .page(0)
                 .and_then(|page| page.get(..len))
@@ -124,6 +131,7 @@ impl Client {
                 bytes: &[bytes],
             };
             connection.send(&answer, true)?;
+            self.room -= 1;
             connection.receive_into(buffer)?;
             connection.post(false)?;
         }

@@ -208,14 +208,22 @@ mod tests {
         Rig::run(|rig| {
             let echo = Echo::start(FAR)?;
             let client = Rig::established(rig.call(FAR, &[])?)?;
-            for immediate in 0..3 {
+            let (mut arrivals, mut sent) = (Deque::new(1)?, 0);
+            // So many that some overtake the completion of the answer to the one before.
+            for immediate in 0..500 {
                 send(&client, immediate, b"hello")?;
-                let answer = receive(&client)?;
+                eventually!({
+                    client.status()?;
+                    sent += client.poll(&mut arrivals).sent;
+                    sent > immediate as usize && arrivals.is_full()
+                });
+                let answer = arrivals.pop().ok_or(Failed)?;
                 check!((answer.len, answer.immediate) == (5, Some(immediate)));
                 check!(answer
                     .buffer
                     .page(0)
                     .is_some_and(|page| page.starts_with(b"hello")));
+                client.receive_into(answer.buffer)?;
             }
             drop(echo);
             check!(failure(&client)? == Failure::Disconnected);

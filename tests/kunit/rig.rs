@@ -177,6 +177,7 @@ pub(super) fn send(connection: &Connection, immediate: u32, bytes: &[u8]) -> Res
 pub(super) fn receive(connection: &Connection) -> Outcome<Received> {
     let mut arrivals = Deque::new(1)?;
     eventually!(connection.poll(&mut arrivals).finished || arrivals.is_full());
+    check!(arrivals.is_full());
     arrivals.pop().ok_or(Failed)
 }
 

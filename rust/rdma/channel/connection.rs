@@ -43,8 +43,8 @@ use support::{
 ///
 /// # Examples
 ///
-/// One run of a job that answers each message with its length. A peer that has more unanswered
-/// than the send queue holds is disconnected.
+/// One run of a job that answers each message with its length. It gives up on the peer if the
+/// send queue is full, where `samples/echo.rs` waits for room.
 ///
 /// ```
 /// use rdma::{Connection, Message, Received};
@@ -155,6 +155,8 @@ impl Connection {
     /// Stages a message. It leaves at the latest with the next [`Self::post`].
     ///
     /// Unless it is to `signal`, its success is only reported with that of a later one that does.
+    /// It keeps its place in the queue until [`Polled::sent`] has counted it, even if the peer has
+    /// answered it. A full queue is an error.
     pub fn send(&self, message: &Message<'_>, signal: bool) -> Result {
         let list = match message.fragment_count() {
             0 => Ok(KVec::new()),
