@@ -93,14 +93,19 @@ def test_a_type_of_service_out_of_range_is_refused(lab):
     assert cluster.a.wait_for_message("tos must be 0 to 255")
 
 
-def test_the_production_build_has_no_test_code(lab):
+def test_the_production_build_has_no_test_code(lab, tmp_path):
     kernel = lab.kernel
     if not kernel.has_kunit:
         pytest.skip("the test build needs a kernel with KUnit")
     standin = not has_drbd(kernel)
-    production, test = (
-        Build(kernel, standin, testing).module.read_bytes() for testing in (False, True)
-    )
+
+    def stripped(build):
+        """Debug information names the kernel's own types, and KUnit's are among them."""
+        copy = tmp_path / build.name
+        subprocess.run(["objcopy", "--strip-debug", build.module, copy], check=True)
+        return copy.read_bytes()
+
+    production, test = (stripped(Build(kernel, standin, testing)) for testing in (False, True))
     for word in (b"COUNTDOWNS", b"kunit", b"inject", b"call_usermodehelper"):
         assert word in test
         assert word not in production
