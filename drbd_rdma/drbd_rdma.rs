@@ -16,7 +16,7 @@
 //! | [`path`] | what a path keeps from one session to the next |
 //! | [`mailbox`] | news for the job of a path |
 //! | [`diagnostics`] | texts, the log, tracepoints, counters and debugfs |
-//! | [`budget`] | the limit on memory |
+//! | [`budget`] | the limits on memory and on bounce buffers |
 //! | [`error`] | the kernel's errors in the protocol's terms |
 //!
 //! # Locks
@@ -51,6 +51,7 @@ mod transport;
 
 use core::fmt;
 use diagnostics::{
+    debugfs::JobRuns,
     log,
     messages::Notice, //
 };
@@ -78,6 +79,7 @@ module! {
 fn parameters() -> Result<Parameters> {
     Ok(Parameters {
         extension: parameter(c"extension")? != 0,
+        check_page_size: parameter(c"check_page_size")? != 0,
         type_of_service: match parameter(c"tos")? {
             -1 => None,
             tos => Some(u8::try_from(tos).inspect_err(|_| log::say(Notice::BadTypeOfService))?),
@@ -86,7 +88,13 @@ fn parameters() -> Result<Parameters> {
 }
 
 fn show_module(services: &Services, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    diagnostics::debugfs::module(f, services.parameters.extension, services.listeners.count())
+    let runs = JobRuns {
+        setup: services.setup.runs(),
+        pollers: services.io.runs(),
+        reapers: services.cm.reaper_runs(),
+    };
+    let listeners = services.listeners.count();
+    diagnostics::debugfs::module(f, services.parameters.extension, listeners, runs)
 }
 
 /// The fields are dropped in this order, which is the unload sequence.

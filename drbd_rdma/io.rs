@@ -6,6 +6,7 @@
 //! its receiver (`reader`), and the session's own job (`poller`).
 
 mod alarm;
+mod bounce;
 pub(crate) mod link;
 pub(crate) mod memory;
 pub(crate) mod poller;

@@ -33,6 +33,10 @@ module_param_call(tos, set_tos, param_get_int, &tos, 0444);
 __MODULE_PARM_TYPE(tos, "i32");
 MODULE_PARM_DESC(tos, "IP type of service, 0 to 255 (default: -1, the port's own)");
 
+static bool check_page_size = true;
+module_param(check_page_size, bool, 0444);
+MODULE_PARM_DESC(check_page_size, "Refuse a C peer whose first grant shows larger pages than ours (default: yes)");
+
 static unsigned int memory_limit;
 module_param(memory_limit, uint, 0444);
 MODULE_PARM_DESC(memory_limit, "MiB for all connections together (default: 0, a third of the memory)");

@@ -35,8 +35,7 @@ use kernel::{
 use proto::{
     Cause,
     Ending,
-    PathError,
-    Violation, //
+    PathError, //
 };
 use rdma::Device;
 use support::{
@@ -57,8 +56,6 @@ struct Record {
     last_error: Option<(PathError, Duration)>,
     /// What has been logged since the path was last up.
     logged: LoggedErrors,
-    /// See [`Path::suspects_peer`].
-    suspect: bool,
 }
 
 /// The transport's side of a [`drbd::Path`].
@@ -97,7 +94,7 @@ impl Path {
         self.publish(false);
     }
 
-    /// Says whether the path has a lane, unless the connector with this mailbox has been stopped.
+    /// Says whether the path is up, unless the connector with this mailbox has been stopped.
     pub(crate) fn set_established(&self, caller: &Arc<Mailbox>, up: bool) {
         let owner = self.owner.lock();
         if owner
@@ -111,7 +108,7 @@ impl Path {
     fn publish(&self, up: bool) {
         let mut record = self.record.lock();
         let was_up = core::mem::replace(&mut record.up, up);
-        if up && !record.suspect {
+        if up {
             record.logged = LoggedErrors::default();
         }
         drop(record);
@@ -127,20 +124,6 @@ impl Path {
 
     pub(crate) fn set_device(&self, device: Device) {
         self.record.lock().device = Some(device);
-    }
-
-    /// Whether the peer has been found to run another transport, with which lanes come up only to
-    /// fail. Until it has been acquitted, they are not worth a line each.
-    pub(crate) fn suspects_peer(&self) -> bool {
-        self.record.lock().suspect
-    }
-
-    /// The peer has sent something that makes sense.
-    pub(crate) fn acquit_peer(&self) {
-        let mut record = self.record.lock();
-        if core::mem::take(&mut record.suspect) {
-            record.logged = LoggedErrors::default();
-        }
     }
 
     /// Logs a line, within the path's rate limit.
@@ -182,7 +165,6 @@ impl Path {
         }
         let mut record = self.record.lock();
         record.last_error = Some((error, time::now()));
-        record.suspect |= error == Violation::Rdma2.into();
         if !record.logged.contains(error) && self.rate_limit.allows() {
             record.logged.insert(error);
             drop(record);

@@ -117,6 +117,7 @@ pub(crate) fn start_session(
     let config = Config {
         sizes: Sizes::new(buffers(settings), PAGE_SIZE, services.parameters.extension),
         timeouts: timeouts(settings),
+        check_page_size: services.parameters.check_page_size,
         first,
     };
     poller::start(&services.io, settings, config, control)
@@ -236,7 +237,7 @@ impl drbd::Transport for Rdma {
     fn connect(&self, waiter: &ConnectWait<'_>) -> Result<Role> {
         let terms = self
             .session()?
-            .wait_until_joined(|| waiter.should_abort())?;
+            .wait_until_connected(|| waiter.should_abort())?;
         Ok(if terms.resolver {
             Role::Resolver
         } else {
@@ -260,17 +261,20 @@ impl drbd::Transport for Rdma {
         payload: &mut Payload<'_>,
         sender: &Sending<'_>,
     ) -> Result {
-        writer::send(&*self.session()?, ours(stream), payload, sender)
+        let session = self.session()?;
+        #[cfg(testing)]
+        crate::testing::inject_control_packet(&session, ours(stream));
+        writer::send(&session, ours(stream), payload, sender)
     }
 
     fn hint(&self, stream: drbd::Stream, hint: Hint) {
-        let hint = match hint {
-            Hint::Cork => proto::Hint::Cork,
-            Hint::Uncork => proto::Hint::Uncork,
-            Hint::Push => proto::Hint::Push,
+        let (drbd::Stream::Data, Ok(session)) = (stream, self.session()) else {
+            return;
         };
-        if let (drbd::Stream::Data, Ok(session)) = (stream, self.session()) {
-            session.with(|session| session.hint(hint));
+        match hint {
+            Hint::Cork => session.with(|session| session.hint(proto::Hint::Cork)),
+            Hint::Uncork => session.with(|session| session.hint(proto::Hint::Uncork)),
+            Hint::Push => writer::push(&session),
         }
     }
 

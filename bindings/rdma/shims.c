@@ -2,6 +2,7 @@
 
 /* What rust/rdma needs that is a macro or an inline function. */
 
+#include <linux/swiotlb.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>
@@ -138,6 +139,25 @@ int shim_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr, const struc
 bool shim_ib_uses_virt_dma(struct ib_device *device)
 {
 	return ib_uses_virt_dma(device);
+}
+
+/* This is NULL for a software device. */
+struct device *shim_ib_dma_device(struct ib_device *device)
+{
+	return device->dma_device;
+}
+
+/*
+ * The size of the pool through which the device's mappings are bounced, or 0. Only bouncing limits
+ * the size of a mapping. The DMA API has no call for the size of the pool.
+ */
+size_t shim_dma_bounce_pool_size(struct device *device)
+{
+#ifdef CONFIG_SWIOTLB
+	if (device && device->dma_io_tlb_mem && dma_max_mapping_size(device) != SIZE_MAX)
+		return READ_ONCE(device->dma_io_tlb_mem->nslabs) << IO_TLB_SHIFT;
+#endif
+	return 0;
 }
 
 u64 shim_ib_dma_map_page(struct ib_device *device, struct page *page, unsigned long offset,

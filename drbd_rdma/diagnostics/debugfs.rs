@@ -28,6 +28,7 @@ use rdma::{
     Device,
     LiveCounts, //
 };
+use support::executor::Runs;
 
 fn yes_or_no(value: bool) -> &'static str {
     if value {
@@ -37,8 +38,21 @@ fn yes_or_no(value: bool) -> &'static str {
     }
 }
 
+/// How often the jobs of each work queue have run.
+#[derive(Clone, Copy)]
+pub(crate) struct JobRuns {
+    pub(crate) setup: Runs,
+    pub(crate) pollers: Runs,
+    pub(crate) reapers: Runs,
+}
+
 /// Writes the module's own file.
-pub(crate) fn module(out: &mut dyn Write, extension: bool, listeners: usize) -> fmt::Result {
+pub(crate) fn module(
+    out: &mut dyn Write,
+    extension: bool,
+    listeners: usize,
+    runs: JobRuns,
+) -> fmt::Result {
     let live = LiveCounts::take();
     writeln!(out, "extension: {}", if extension { "on" } else { "off" })?;
     writeln!(out, "listeners: {listeners}")?;
@@ -47,6 +61,10 @@ pub(crate) fn module(out: &mut dyn Write, extension: bool, listeners: usize) -> 
     writeln!(out, "buffers: {}", live.buffers)?;
     writeln!(out, "memory_bytes: {}", budget::used())?;
     writeln!(out, "memory_limit_bytes: {}", budget::limit())?;
+    let total = runs.setup.total + runs.pollers.total + runs.reapers.total;
+    writeln!(out, "job_runs: {total}")?;
+    let peak = runs.setup.peak.max(runs.reapers.peak);
+    writeln!(out, "setup_runs_peak: {peak}")?;
     #[cfg(testing)]
     writeln!(out, "mappings: {}", live.mappings)?;
     Ok(())

@@ -52,6 +52,7 @@ pub(crate) enum Notice<'a> {
     Tls,
     NewBufferSizes,
     NewPacketTimeout,
+    SlowClose,
     /// A buffer `option` is out of range. Both sizes are in bytes.
     BufferLimit {
         option: &'static str,
@@ -95,7 +96,8 @@ impl Notice<'_> {
             | Self::BufferLimit { .. }
             | Self::Up { .. }
             | Self::Recovered => Level::Info,
-            Self::Stranger { .. }
+            Self::SlowClose
+            | Self::Stranger { .. }
             | Self::TypeOfService { .. }
             | Self::Lagging(_)
             | Self::InDoubt => Level::Warning,
@@ -112,7 +114,8 @@ impl Notice<'_> {
                 PathError::Violation(_)
                 | PathError::Gap
                 | PathError::Iwarp(_)
-                | PathError::PageSize => Level::Error,
+                | PathError::PageSize
+                | PathError::LargerPages(_) => Level::Error,
                 _ => Level::Warning,
             },
         }
@@ -133,6 +136,7 @@ impl fmt::Display for Notice<'_> {
             Self::NewPacketTimeout => {
                 "the new ping-timeout applies now, but a path waits for lost packets as before until it reconnects"
             }
+            Self::SlowClose => "the disconnect is waiting for an RDMA device to stop its queue pair; check the driver's messages",
             Self::BufferLimit { option, asked, used } => {
                 let (end, used) = (if used < asked as usize { "most" } else { "least" }, used / 1024);
                 return write!(f, "using {used} KiB for {option} {asked}: that is the {end} for this peer");
@@ -176,6 +180,7 @@ pub(crate) fn describe(violation: Violation) -> &'static str {
         Violation::TooFarAhead => "a sequence number far ahead",
         Violation::Frame => "a malformed message",
         Violation::Acknowledgement => "an acknowledgement of something that was never sent",
+        Violation::ControlPacket => "a control packet that DRBD cannot handle",
         Violation::Rdma2 => {
             "the first message of transport rdma2; set 'transport rdma' on both nodes"
         }
@@ -260,6 +265,13 @@ impl fmt::Display for Explanation {
             PathError::PageSize => {
                 let ours = PAGE_SIZE / 1024;
                 return write!(f, "the peer's C transport needs the same page size on both nodes, and ours is {ours} KiB; run this transport there too")
+            }
+            PathError::LargerPages(theirs) => {
+                let (theirs, ours) = (theirs / 1024, PAGE_SIZE / 1024);
+                return write!(f, "the peer's C transport seems to have a page size of {theirs} KiB, and would read wrong data from ours of {ours} KiB; run this transport there too")
+            }
+            PathError::NotDrbd => {
+                "the peer has connected, but has sent no valid first message, and may not be DRBD; check which program has its port"
             }
             PathError::Violation(violation) => {
                 return write!(f, "the peer has broken the protocol with {}", describe(violation))

@@ -2,14 +2,19 @@
 
 //! A lane's queue pair, as the protocol takes it.
 
+use super::bounce::BouncedSends;
 use crate::{
-    budget::Charge,
+    budget::{
+        Charge,
+        Loan, //
+    },
     diagnostics::{
         messages::Notice,
         trace::Trace, //
     },
     error::{
         self,
+        to_kernel,
         to_proto, //
     },
     mailbox::Mailbox,
@@ -27,10 +32,11 @@ use proto::{
     Need,
     PathError,
     Queues,
-    WorkRequest, //
+    WorkRequest,
+    CANNOT_MAP,
+    POLL_BATCH, //
 };
 use rdma::{
-    Buffer,
     Connection,
     HasQueues,
     Id,
@@ -46,9 +52,7 @@ use support::{
 };
 
 static_assert!(proto::SMALL <= rdma::MAX_BYTES);
-
-/// The most messages that are taken from a lane in one pass, so that one cannot starve the others.
-const BATCH: usize = 32;
+static_assert!(POLL_BATCH <= rdma::POLL_BATCH);
 
 /// About what a driver and the RDMA layer keep for each place in a send queue, and in a receive queue.
 const SEND_BYTES: usize = 2 * rdma::MAX_BYTES;
@@ -64,8 +68,16 @@ pub(crate) fn charge_for(queues: Queues) -> Result<Charge> {
 pub(crate) fn add_buffer<S: HasQueues>(id: &Id<S>, size: usize, need: Need) -> Result {
     id.receive_into(match need {
         Need::Essential => id.map(collect(1, || Page::with_size(size, id.node()))?),
-        Need::Optional | Need::Smaller => id.try_map(Page::at_hand(size, id.node())?),
+        Need::Optional | Need::Smaller => {
+            (id.try_map(Page::at_hand(size, id.node())?)).map_err(|_| to_kernel(CANNOT_MAP))
+        }
     }?)
+}
+
+/// A receive buffer that a message has filled.
+pub(crate) struct Buffer {
+    pub(super) mapped: rdma::Buffer,
+    loan: Loan,
 }
 
 pub(crate) struct Link {
@@ -76,9 +88,12 @@ pub(crate) struct Link {
     charge: Charge,
     /// Those of the send that is being staged.
     fragments: KVec<Fragment>,
+    /// Only a device that needs bounce buffers has this.
+    bounced_sends: Option<BouncedSends>,
+    /// The messages of one pass. There are few, so that one lane cannot starve the others.
     received: Deque<Received>,
     pub(crate) path: Arc<Path>,
-    /// Where the lane's loss is reported.
+    /// Where the lane's first message and its loss are reported.
     mailbox: Arc<Mailbox>,
 }
 
@@ -86,16 +101,20 @@ impl Link {
     pub(crate) fn new(
         connection: Connection,
         queues: Queues,
-        charge: Charge,
+        bounce_pool: Option<usize>,
+        mut charge: Charge,
         path: Arc<Path>,
         mailbox: Arc<Mailbox>,
     ) -> Result<Self> {
+        bounce_pool.inspect(|&pool| charge.set_bounce_pool(pool));
+        let bounced_sends = bounce_pool.map(|pool| BouncedSends::new(queues.sends, pool));
         Ok(Self {
             connection: Arc::new(connection, gfp()?)?,
             queues,
             charge,
             fragments: KVec::with_capacity(queues.segments, gfp()?)?,
-            received: Deque::new(BATCH)?,
+            bounced_sends: bounced_sends.transpose()?,
+            received: Deque::new(POLL_BATCH)?,
             path,
             mailbox,
         })
@@ -135,14 +154,19 @@ impl proto::Link for Link {
         for fragment in request.fragments {
             (self.fragments.push_within_capacity(fragment?)).map_err(to_proto)?;
         }
-        self.connection
-            .try_send(
-                request.immediate,
-                &mut self.fragments,
-                request.bytes,
-                signal,
-            )
-            .map_err(to_proto)
+        let (connection, fragments) = (&self.connection, &mut self.fragments);
+        let send =
+            |fragments| connection.try_send(request.immediate, fragments, request.bytes, signal);
+        let staged = match &mut self.bounced_sends {
+            None => send(fragments),
+            Some(sends) => {
+                let bytes = fragments.iter().map(Fragment::size).sum();
+                sends.admit(bytes, || send(fragments))
+            }
+        };
+        // A send that was not admitted must not keep DRBD's pages.
+        self.fragments.clear();
+        staged.map_err(to_proto)
     }
 
     fn post(&mut self, signal_last: bool) -> Result<(), Errno> {
@@ -155,6 +179,7 @@ impl proto::Link for Link {
             more,
             finished,
         } = self.connection.poll(&mut self.received);
+        (self.bounced_sends.iter_mut()).for_each(|sends| sends.complete(sent));
         proto::Polled {
             sent,
             more,
@@ -168,6 +193,10 @@ impl proto::Link for Link {
             len,
             immediate,
         } = self.received.pop()?;
+        let buffer = Buffer {
+            loan: self.charge.lend(buffer.page(0).map_or(0, <[u8]>::len)),
+            mapped: buffer,
+        };
         Some(proto::Received {
             buffer,
             len,
@@ -176,11 +205,14 @@ impl proto::Link for Link {
     }
 
     fn owns(&self, buffer: &Buffer) -> bool {
-        self.connection.owns(buffer)
+        self.connection.owns(&buffer.mapped)
     }
 
     fn give_back(&mut self, buffer: Buffer) -> Result<(), Errno> {
-        self.connection.receive_into(buffer).map_err(to_proto)
+        self.charge.take_back(buffer.loan);
+        self.connection
+            .receive_into(buffer.mapped)
+            .map_err(to_proto)
     }
 
     fn add_buffer(&mut self, size: usize, need: Need) -> Result<(), Errno> {
@@ -192,8 +224,9 @@ impl proto::Link for Link {
     }
 
     fn discard(&mut self, buffer: Buffer) {
-        self.charge.release(buffer.page(0).map_or(0, <[u8]>::len));
-        self.connection.unmap(buffer);
+        let size = self.charge.take_back(buffer.loan);
+        self.charge.release(size);
+        self.connection.unmap(buffer.mapped);
     }
 
     #[inline]
@@ -208,7 +241,7 @@ impl proto::Link for Link {
                 counters.received_messages.add(1);
                 counters.received_bytes.add(len);
             }
-            LaneEvent::Understood => self.path.acquit_peer(),
+            LaneEvent::Understood => self.mailbox.waker().wake(),
             LaneEvent::Starved(span) => {
                 counters.stalled_ms.add(span.as_millis() as usize);
                 self.path.trace(Trace::Starved);

@@ -2,7 +2,10 @@
 
 //! The kernel's memory, as the protocol takes it.
 
-use super::link::Link;
+use super::link::{
+    Buffer,
+    Link, //
+};
 use crate::{
     budget::Charge,
     error::to_proto, //
@@ -23,7 +26,6 @@ use proto::{
     Modelled,
     Need, //
 };
-use rdma::Buffer;
 use support::{
     gfp,
     gfp_at_hand,
@@ -178,7 +180,7 @@ impl Driver for Kernel {
     }
 
     fn contents(buffer: &Buffer) -> &[u8] {
-        buffer.page(0).unwrap_or_default()
+        buffer.mapped.page(0).unwrap_or_default()
     }
 }
 

@@ -17,7 +17,8 @@ use proto::{
     Config,
     End,
     Instant,
-    Stream, //
+    Stream,
+    Violation, //
 };
 use support::{
     executor::{
@@ -77,17 +78,21 @@ impl Poller {
             };
             self.shared.alarm.restart();
             while let Some(piece) = message.next_piece() {
-                self.control.deliver(message.bytes(piece));
+                if self.control.deliver(message.bytes(piece)).is_err() {
+                    (self.shared)
+                        .with(|session| session.refuse(&message, Violation::ControlPacket));
+                    break;
+                }
             }
             done = Some(message);
         }
         true
     }
 
-    /// Rings the alarm if it is due, and otherwise tells when it will be.
-    fn ring(&mut self, now: Instant) -> Option<Instant> {
+    /// Rings the alarm if it was due by the time `passed`, and otherwise tells when it is.
+    fn ring(&mut self, passed: Instant) -> Option<Instant> {
         let deadline = (self.shared.alarm.deadline()).filter(|&due| Some(due) != self.rung)?;
-        if now < deadline {
+        if passed < deadline {
             return Some(deadline);
         }
         self.rung = Some(deadline);
@@ -108,8 +113,11 @@ impl Poller {
 impl Job for Poller {
     fn run(&mut self, _: &Waker) -> Next {
         // The time is read first, so that whatever had come by then is seen before the alarm rings.
+        // That can take several passes.
         let now = Instant(time::now());
-        let more = self.shared.with(|session| session.poll_links()) | self.deliver();
+        let (more, passed) =
+            (self.shared).with(|session| (session.poll_links(), session.collected_until(now)));
+        let more = more | self.deliver();
         let (tick, outcome) = self
             .shared
             .with(|session| (session.advance(now), session.outcome()));
@@ -117,10 +125,15 @@ impl Job for Poller {
             self.finish(end);
             return Next::Done;
         }
-        match [self.ring(now), tick].into_iter().flatten().min() {
+        match [self.ring(passed), tick].into_iter().flatten().min() {
             _ if more => Next::Again,
             Some(due) => Next::After(due.since(now)),
             None => Next::Woken,
         }
+    }
+
+    /// DRBD has let go of the module, and a close must not wait for a poller that is gone.
+    fn cancel(&mut self) {
+        self.shared.finished.complete_all();
     }
 }

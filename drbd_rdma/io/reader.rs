@@ -56,7 +56,10 @@ fn next_message(
             }
             left = match shared.wait(&shared.readable, session, left) {
                 CondVarTimeoutResult::Woken { jiffies } => jiffies,
-                CondVarTimeoutResult::Timeout => 0,
+                CondVarTimeoutResult::Timeout => {
+                    session.catch_up();
+                    0
+                }
                 CondVarTimeoutResult::Signal { .. } => return Err(EINTR.into()),
             };
         }
@@ -131,7 +134,7 @@ pub(crate) fn receive_bios(
         }
 
         let buffer = whole.and(reader.whole_buffer());
-        if buffer.is_some_and(|buffer| buffer.exchange(0, memory.page()).is_ok()) {
+        if buffer.is_some_and(|buffer| buffer.mapped.exchange(0, memory.page()).is_ok()) {
             reader.skip_piece();
             bios.push_part(memory, len)?;
         } else {

@@ -12,7 +12,9 @@ use super::{
 use crate::{
     diagnostics::{
         counters::Counter,
-        debugfs::LaneSnapshot, //
+        debugfs::LaneSnapshot,
+        log::Tag,
+        messages::Notice, //
     },
     error::to_kernel,
     path::Path, //
@@ -96,7 +98,7 @@ pub(crate) struct SharedSession {
     pub(super) reader: Mutex<Reader<Kernel>>,
     #[pin]
     session: SpinLockBh<Session>,
-    /// The first lane has joined, there is data to read, or nothing more can arrive.
+    /// The session is connected, there is data to read, or nothing more can arrive.
     #[pin]
     pub(super) readable: CondVar,
     /// There is room to write, or the session has ended.
@@ -183,12 +185,12 @@ impl SharedSession {
         }
     }
 
-    /// Waits for the first lane. A signal, the session's end and `should_abort` give `EAGAIN`.
-    pub(crate) fn wait_until_joined(&self, should_abort: impl Fn() -> bool) -> Result<Terms> {
+    /// Waits for the peer's first message. A signal, the session's end and `should_abort` give `EAGAIN`.
+    pub(crate) fn wait_until_connected(&self, should_abort: impl Fn() -> bool) -> Result<Terms> {
         // Nothing wakes us when `should_abort` changes its mind.
         let second = time::to_jiffies(Duration::from_secs(1));
         loop {
-            let joined = self.with(|session| match session.terms() {
+            let joined = self.with(|session| match session.final_terms() {
                 _ if session.is_over() => Err(EAGAIN),
                 Some(terms) => Ok(Some(terms)),
                 None => match self.wait(&self.readable, session, second) {
@@ -204,12 +206,16 @@ impl SharedSession {
         }
     }
 
-    /// Sends what has been accepted, if the peer is there to take it, and disconnects.
+    /// Sends what has been accepted, while the peer acknowledges it, and disconnects.
+    ///
+    /// This returns only when every queue pair has stopped, however long a device takes over that.
+    /// Until then the device may read DRBD's pages, which DRBD releases next.
     pub(crate) fn close(&self) {
         self.with(|session| session.close(Instant(time::now())));
-        // The wait only keeps the next session from overtaking this one. If it runs out, nothing
-        // is freed too early: the poller and the reapers hold their own references.
-        self.finished.wait(timeouts::CLOSE);
+        if !self.finished.wait(timeouts::SLOW_CLOSE) {
+            Tag::new(&self.settings).say(Notice::SlowClose);
+            while !self.finished.wait(timeouts::SLOW_CLOSE) {}
+        }
     }
 
     pub(crate) fn is_over(&self) -> bool {
@@ -217,7 +223,7 @@ impl SharedSession {
     }
 
     pub(crate) fn terms(&self) -> Option<Terms> {
-        self.session.lock().terms()
+        self.session.lock().final_terms()
     }
 
     /// The path's lane, if it has one.

@@ -16,6 +16,11 @@ use kernel::{
     }, //
 };
 use proto::{
+    timeouts::{
+        CLOSE_PATIENCE,
+        LINGER, //
+    },
+    Hint,
     Stream,
     WriteError,
     Written, //
@@ -48,6 +53,24 @@ pub(crate) fn send(
     result.inspect_err(|_| shared.with(|session| session.abort()))
 }
 
+/// Sends what has been written, and waits until none of DRBD's pages is ahead of it in the queue.
+///
+/// DRBD pushes each packet of a two-phase commit. The commit of a disconnect is followed by a close,
+/// which posts none of DRBD's pages, and so nothing that is behind them. This waits for as long as
+/// a close would.
+pub(crate) fn push(shared: &SharedSession) {
+    let (deadline, patience) = (time::now() + LINGER, time::to_jiffies(CLOSE_PATIENCE));
+    shared.with(|session| {
+        session.hint(Hint::Push);
+        while session.has_unposted_pages() && time::now() < deadline {
+            match shared.wait(&shared.writable, session, patience) {
+                CondVarTimeoutResult::Woken { .. } => session.hint(Hint::Push),
+                CondVarTimeoutResult::Timeout | CondVarTimeoutResult::Signal { .. } => break,
+            }
+        }
+    });
+}
+
 fn error_of(error: WriteError) -> Error {
     match error {
         WriteError::NotConnected => ECONNRESET,
@@ -76,16 +99,23 @@ fn write_all(
             match written {
                 Written::All | Written::Turn => return Ok(None),
                 Written::Blocked if !sender.may_wait() => return Err(EAGAIN),
+                Written::Blocked if left == Some(0) => {
+                    return Ok(Some(CondVarTimeoutResult::Timeout))
+                }
                 Written::Blocked => {}
             }
             *congested = true;
             sender.set_congested(true);
             let timeout = || time::to_jiffies(shared.send_timeout.get().unwrap_or_default());
-            Ok(Some(shared.wait(
-                &shared.writable,
-                session,
-                left.unwrap_or_else(timeout),
-            )))
+            let limit = left.unwrap_or_else(timeout);
+            Ok(Some(match shared.wait(&shared.writable, session, limit) {
+                // The timeout counts only if what has arrived meanwhile makes no room.
+                CondVarTimeoutResult::Timeout => {
+                    session.catch_up();
+                    CondVarTimeoutResult::Woken { jiffies: 0 }
+                }
+                waited => waited,
+            }))
         })?;
         left = match waited {
             None if payload.remaining() == 0 => return Ok(()),

@@ -86,6 +86,8 @@ impl Job for Connector {
         if let Some(error) = manager.mailbox.take_loss() {
             dialler.handle(manager, Input::Lost(error));
         }
+        // The time is read first, so that an answer which has come by then beats the deadline.
+        let now = manager.now();
         dialler.handle(manager, Input::Progress);
         if manager.shared.is_over() {
             dialler.stop(manager);
@@ -96,7 +98,9 @@ impl Job for Connector {
         if let Some(request) = manager.mailbox.take_request() {
             dialler.handle(manager, Input::Request(request));
         }
-        dialler.handle(manager, Input::Timer);
+        if dialler.deadline().is_some_and(|due| due <= now) {
+            dialler.handle(manager, Input::Timer);
+        }
         let due = dialler.deadline().map(|due| due.since(manager.now()));
         let look = (manager.net != Net::initial()).then_some(NAMESPACE);
         ([due, look].into_iter().flatten().min()).map_or(Next::Woken, Next::After)

@@ -3,7 +3,7 @@
 //! Listeners: one for each namespace, address and port, shared by all paths that start there.
 //!
 //! A listener lives while any path subscribes to it. Its id does not have to: it is rebuilt when the
-//! device goes or changes, and bound as soon as there is one.
+//! device goes or changes. [`proto::Listener`] decides when.
 
 use crate::{
     diagnostics::{
@@ -31,8 +31,10 @@ use kernel::{
     }, //
 };
 use proto::{
-    timeouts::REBIND,
     Greeting,
+    Instant,
+    ListenManager,
+    NextRun,
     PathError,
     Refusal, //
 };
@@ -53,6 +55,7 @@ use support::{
         Waker, //
     },
     gfp,
+    time,
     Name,
     Net, //
 };
@@ -191,11 +194,13 @@ impl Listeners {
         });
         let listener = Arc::pin_init(listener, gfp()?)?;
         reserved.start(ListenerJob {
-            listener: listener.clone(),
-            listeners: self.clone(),
-            id: None,
-            stranger: None,
-            rate_limit: RateLimit::new(),
+            state: proto::Listener::default(),
+            port: Port {
+                listener: listener.clone(),
+                listeners: self.clone(),
+                stranger: None,
+                rate_limit: RateLimit::new(),
+            },
         })?;
         all.push_within_capacity(listener.clone())?;
         Ok(listener)
@@ -225,33 +230,23 @@ impl Drop for Subscription {
     }
 }
 
-/// Keeps a [`Listener`]'s id bound, and hands out its requests.
-struct ListenerJob {
+/// An id that listens.
+struct Bound {
+    id: Id<Listening>,
+    /// Its device, unless the address is a wildcard.
+    device: Option<Name>,
+}
+
+/// Binds a [`Listener`]'s ids, and hands out their requests.
+struct Port {
     listener: Arc<Listener>,
     listeners: Arc<Listeners>,
-    /// The id and, unless the address is a wildcard, its device.
-    id: Option<(Id<Listening>, Option<Name>)>,
     /// The last address that no path was waiting for.
     stranger: Option<IpAddr>,
     rate_limit: RateLimit,
 }
 
-impl ListenerJob {
-    fn listen(&mut self, waker: &Waker) -> Result<(), PathError> {
-        let Listener { net, address, .. } = &*self.listener;
-        let id = (self.listeners.cm.bind(net, *address, waker)).map_err(error::of_bind)?;
-        // On iWARP, what is accepted takes its type of service from here. The rest it sets itself.
-        let tuning = Tuning {
-            type_of_service: self.listeners.type_of_service,
-            ack_timeout: Duration::MAX,
-        };
-        id.tune(&tuning).map_err(error::of_call)?;
-        let device = id.device().ok().map(|device| device.name);
-        self.listener.subscribers.lock().device = device;
-        self.id = Some((id.listen(BACKLOG).map_err(error::of_failure)?, device));
-        Ok(())
-    }
-
+impl Port {
     fn dispatch(&mut self, request: Id<Requested>) {
         let Ok(source) = request.peer().map(|peer| peer.ip()) else {
             return;
@@ -284,9 +279,51 @@ impl ListenerJob {
             });
         }
     }
+}
 
-    /// Leaves the list if there is still nobody to listen for, and tells whether it has.
-    fn leave_if_unwanted(&self) -> bool {
+impl ListenManager for Port {
+    type Id = Bound;
+
+    fn now(&self) -> Instant {
+        Instant(time::now())
+    }
+
+    fn listen(&mut self) -> Result<Bound, PathError> {
+        let Listener {
+            net, address, job, ..
+        } = &*self.listener;
+        let id = (self.listeners.cm.bind(net, *address, job)).map_err(error::of_bind)?;
+        // On iWARP, what is accepted takes its type of service from here. The rest it sets itself.
+        let tuning = Tuning {
+            type_of_service: self.listeners.type_of_service,
+            ack_timeout: Duration::MAX,
+        };
+        id.tune(&tuning).map_err(error::of_call)?;
+        let device = id.device().ok().map(|device| device.name);
+        self.listener.subscribers.lock().device = device;
+        let id = id.listen(BACKLOG).map_err(error::of_failure)?;
+        Ok(Bound { id, device })
+    }
+
+    fn is_obsolete(&self, Bound { device, .. }: &Bound) -> bool {
+        let subscribers = self.listener.subscribers.lock();
+        subscribers.all.is_empty() || (device.is_some() && *device != subscribers.device)
+    }
+
+    fn close(&mut self, bound: &Bound) {
+        bound.id.close();
+    }
+
+    fn dispatch_request(&mut self, bound: &Bound) -> bool {
+        let request = bound.id.next_request();
+        request.map(|request| self.dispatch(request)).is_some()
+    }
+
+    fn is_released(&self, bound: &Bound) -> bool {
+        bound.id.is_released()
+    }
+
+    fn leave_if_unwanted(&mut self) -> bool {
         let mut all = self.listeners.all.lock();
         let unwanted = self.listener.subscribers.lock().all.is_empty();
         if unwanted {
@@ -294,36 +331,25 @@ impl ListenerJob {
         }
         unwanted
     }
+
+    fn report(&mut self, error: PathError) {
+        let subscribers = self.listener.subscribers.lock();
+        (subscribers.all.iter()).for_each(|subscriber| subscriber.path.report(error));
+    }
+}
+
+struct ListenerJob {
+    state: proto::Listener<Bound>,
+    port: Port,
 }
 
 impl Job for ListenerJob {
-    fn run(&mut self, waker: &Waker) -> Next {
-        if let Some((id, device)) = &self.id {
-            let subscribers = self.listener.subscribers.lock();
-            if subscribers.all.is_empty() || (device.is_some() && *device != subscribers.device) {
-                id.close();
-            }
-            drop(subscribers);
-            if let Some(request) = id.next_request() {
-                self.dispatch(request);
-                return Next::Again;
-            }
-            // The port is only free for the next id when this one is gone.
-            if !id.is_released() {
-                return Next::Woken;
-            }
-            self.id = None;
-        }
-        if self.leave_if_unwanted() {
-            return Next::Done;
-        }
-        match self.listen(waker) {
-            Ok(()) => Next::Again,
-            Err(error) => {
-                let subscribers = self.listener.subscribers.lock();
-                (subscribers.all.iter()).for_each(|subscriber| subscriber.path.report(error));
-                Next::After(REBIND)
-            }
+    fn run(&mut self, _: &Waker) -> Next {
+        match self.state.run(&mut self.port) {
+            NextRun::Again => Next::Again,
+            NextRun::At(due) => Next::After(due.since(self.port.now())),
+            NextRun::Woken => Next::Woken,
+            NextRun::Done => Next::Done,
         }
     }
 }

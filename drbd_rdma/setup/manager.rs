@@ -202,9 +202,6 @@ impl Manager {
             return;
         };
         self.path.trace(Trace::Up { device, terms });
-        if self.path.suspects_peer() {
-            return;
-        }
         self.path.say(Notice::Up { device, terms });
         let tos = (self.attempt.type_of_service).zip(self.services.parameters.type_of_service);
         if let Some((used, wanted)) = tos.filter(|(used, wanted)| used != wanted) {
@@ -365,7 +362,7 @@ impl ConnectionManager for Manager {
 
     fn link(&mut self, connection: Connection, wire: Wire) -> Result<Link, PathError> {
         // If we have dialled, the format has only just been settled.
-        self.survey(&connection, Some(wire))?;
+        let (device, _) = self.survey(&connection, Some(wire))?;
         let (_, queues) = self.attempt.on.ok_or(PathError::Closed)?;
         self.attempt.type_of_service = connection.type_of_service();
         (self.attempt.wire, self.attempt.rejected) = (Some(wire), false);
@@ -375,6 +372,7 @@ impl ConnectionManager for Manager {
         Link::new(
             connection,
             queues,
+            device.bounce_pool,
             charge,
             self.path.clone(),
             self.mailbox.clone(),

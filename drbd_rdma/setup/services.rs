@@ -21,6 +21,8 @@ use support::executor::{
 pub(crate) struct Parameters {
     /// Whether anything but the C transport's messages is offered.
     pub(crate) extension: bool,
+    /// Whether a C peer is refused if it seems to have larger pages.
+    pub(crate) check_page_size: bool,
     pub(crate) type_of_service: Option<u8>,
 }
 

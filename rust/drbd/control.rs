@@ -2,9 +2,14 @@
 
 //! The way up to DRBD for the control stream.
 
-use crate::c;
+use crate::{
+    c,
+    packets::{
+        Assembler,
+        BadPacket, //
+    }, //
+};
 use kernel::{
-    page::PAGE_SIZE,
     prelude::*,
     static_lock_class,
     sync::{
@@ -27,7 +32,9 @@ struct State {
     /// Counts closes.
     epoch: u64,
     /// DRBD writes to some of the packets that it is given, so it gets a copy.
-    scratch: Page,
+    store: Page,
+    /// What the store holds of this epoch's stream.
+    assembler: Assembler,
 }
 
 /// # Invariants
@@ -52,7 +59,8 @@ impl ControlState {
     pub(crate) fn new(transport: *mut c::drbd_transport) -> Result<Arc<Self>> {
         let state = State {
             epoch: 0,
-            scratch: Page::new()?,
+            store: Page::new()?,
+            assembler: Assembler::default(),
         };
         let shared = pin_init!(Self {
             transport,
@@ -80,7 +88,8 @@ impl ControlState {
 
     /// Disarms every handle, and waits for a call in progress.
     pub(crate) fn revoke(&self) {
-        self.state.lock().epoch += 1;
+        let mut state = self.state.lock();
+        (state.epoch, state.assembler) = (state.epoch + 1, Assembler::default());
     }
 }
 
@@ -105,39 +114,35 @@ impl Control {
             .is_some_and(|(shared, _)| shared.ready.load(Acquire))
     }
 
-    fn call(&self, f: impl FnOnce(*mut c::drbd_transport, &mut Page)) {
-        if let Some((shared, epoch)) = &self.0 {
-            let mut state = shared.state.lock();
-            if state.epoch == *epoch && self.is_ready() {
-                // DRBD's handlers count on being called as from a softirq: they look up volumes
-                // without a lock or a reference, and `del-minor` frees those after a grace period.
-                let _section = rcu::read_lock();
-                f(shared.transport, &mut state.scratch);
-            }
-        }
+    fn call<T>(&self, f: impl FnOnce(*mut c::drbd_transport, &mut State) -> T) -> Option<T> {
+        let (shared, epoch) = self.0.as_ref()?;
+        let mut state = shared.state.lock();
+        (state.epoch == *epoch && self.is_ready()).then(|| {
+            // DRBD's handlers count on being called as from a softirq: they look up volumes
+            // without a lock or a reference, and `del-minor` frees those after a grace period.
+            let _section = rcu::read_lock();
+            f(shared.transport, &mut state)
+        })
     }
 
-    /// Hands over the next bytes of the stream, which DRBD acts on before this returns:
-    /// `drbd_control_data_ready`.
+    /// Hands over the next bytes of the stream, which may be cut anywhere. DRBD acts on each packet
+    /// that they complete before this returns: `drbd_control_data_ready`.
     ///
-    /// This trusts DRBD to parse whatever it is given. DRBD 9.3.3 does not deserve that in full: a
-    /// well-formed packet with a command that is not for this stream makes it call a null pointer.
-    pub fn deliver(&self, bytes: &[u8]) {
-        for chunk in bytes.chunks(PAGE_SIZE) {
-            self.call(|transport, scratch| {
-                let Some(copy) = scratch.bytes_mut().get_mut(..chunk.len()) else {
-                    return;
-                };
-                copy.copy_from_slice(chunk);
+    /// After an error nothing more is delivered, and the caller has to end the connection.
+    pub fn deliver(&self, bytes: &[u8]) -> Result<(), BadPacket> {
+        let feed = |transport, state: &mut State| {
+            (state.assembler).feed(state.store.bytes_mut(), bytes, |packets| {
                 let mut buffer = c::drbd_const_buffer {
-                    buffer: copy.as_mut_ptr(),
-                    avail: chunk.len() as c_uint,
+                    buffer: packets.as_mut_ptr(),
+                    avail: packets.len() as c_uint,
                 };
                 // SAFETY: The transport is valid and calls are serialised. The bytes are DRBD's
-                // during the call, and it copies what it keeps.
+                // during the call. They are whole packets, so DRBD keeps none of them, and none
+                // is one for which it would call a null handler.
                 unsafe { c::drbd_control_data_ready(transport, &mut buffer) }
-            });
-        }
+            })
+        };
+        self.call(feed).unwrap_or(Ok(()))
     }
 
     fn event(&self, event: c::drbd_tr_event) {

@@ -19,6 +19,7 @@
 mod api;
 mod control;
 mod ops;
+mod packets;
 mod path;
 mod payload;
 mod receive;
@@ -28,6 +29,7 @@ mod slot;
 mod trace;
 
 pub use control::Control;
+pub use packets::BadPacket;
 pub use path::Path;
 pub use payload::Payload;
 pub use receive::{
@@ -128,7 +130,7 @@ pub trait Transport: Send + Sync + Sized + 'static {
 
     /// Queues all of `payload`: `send_page` and `send_bio`. Sends on one stream come one at a time.
     fn send(&self, stream: Stream, payload: &mut Payload<'_>, sender: &Sending<'_>) -> Result;
-    /// Takes a hint.
+    /// Takes a hint. This may sleep.
     fn hint(&self, stream: Stream, hint: Hint);
     /// Fills `sink` from the data stream: `recv`. `EAGAIN` must leave the stream as it was.
     fn receive(&self, sink: &mut Sink<'_>, wait: bool) -> Result<(), ReceiveError>;

@@ -69,7 +69,10 @@ pub use channel::{
         HasQueues,
         Polled, //
     },
-    queues::Capacity,
+    queues::{
+        Capacity,
+        POLL_BATCH, //
+    },
     receive::{
         Buffer,
         Received, //

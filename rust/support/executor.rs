@@ -35,6 +35,7 @@ use crate::{
     c,
     compat::ESHUTDOWN,
     gfp,
+    meter::Meter,
     no_io,
     time,
     SpinLockBh, //
@@ -64,7 +65,10 @@ use kernel::{
     types::Opaque, //
 };
 
-/// When a job wants to run next. It also runs whenever it is woken, and may run for no reason.
+pub use crate::meter::Runs;
+
+/// When a job wants to run next. It also runs whenever it is woken, and may run for no reason. So a
+/// job that waits for a time must read the clock, and not take a run for its deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     /// As soon as others have had their turn.
@@ -102,6 +106,8 @@ struct Pool {
 struct Tasks {
     open: bool,
     list: List<Task>,
+    /// The runs of the jobs that have left the list.
+    past_runs: Runs,
 }
 
 // SAFETY: Any task may use a work queue.
@@ -124,6 +130,7 @@ struct Task {
     #[pin]
     links: ListLinks,
     pool: Arc<Pool>,
+    meter: Meter,
     /// From `Arc::as_ptr`, which alone can lead back to the reference count. Set before the start.
     this: UnsafeCell<*const Task>,
     job: UnsafeCell<Option<KBox<dyn Job>>>,
@@ -161,6 +168,7 @@ impl Task {
             }),
             links <- ListLinks::new(),
             pool,
+            meter: Meter::new(),
             this: UnsafeCell::new(core::ptr::null()),
             job: UnsafeCell::new(None),
         })
@@ -206,6 +214,7 @@ impl Task {
         };
         let waker = Waker(task.into());
         let task = &*waker.0;
+        task.meter.count_run(!task.pool.atomic);
         // SAFETY: We are the work function, which never runs twice at once.
         let job = unsafe { &mut *task.job.get() };
         match no_io(|| job.as_mut().map_or(Next::Done, |job| job.run(&waker))) {
@@ -219,8 +228,10 @@ impl Task {
             Next::Done => {
                 task.stop();
                 no_io(|| *job = None);
+                let mut tasks = task.pool.tasks.lock();
+                tasks.past_runs = tasks.past_runs.with(task.meter.read());
                 // SAFETY: A task is in no list but its pool's.
-                unsafe { task.pool.tasks.lock().list.remove(task) };
+                unsafe { tasks.list.remove(task) };
             }
         }
     }
@@ -250,6 +261,12 @@ impl Reserved {
 
     /// Starts the job. If that fails, it is dropped without having been run or cancelled.
     pub fn start(self, job: impl Job) -> Result {
+        let waker = self.waker();
+        self.start_waiting(job).map(|()| waker.wake())
+    }
+
+    /// As [`Self::start`], but the job first runs when it is woken after this call.
+    pub fn start_waiting(self, job: impl Job) -> Result {
         let job: KBox<dyn Job> = KBox::new(job, gfp()?)?;
         let task = self.0.clone_arc();
         let mut tasks = task.pool.tasks.lock();
@@ -261,7 +278,6 @@ impl Reserved {
         tasks.list.push_back(self.0);
         // SAFETY: The work is initialised. The task is listed, and cannot leave while we hold the lock.
         unsafe { c::enable_work(task.work.get()) };
-        task.wake();
         Ok(())
     }
 }
@@ -282,6 +298,12 @@ impl Spawner {
         let reserved = self.reserve()?;
         let waker = reserved.waker();
         reserved.start(job).map(|()| waker)
+    }
+
+    /// How often the executor's jobs have run. This does not sleep, but needs interrupts on.
+    pub fn runs(&self) -> Runs {
+        let tasks = self.0.tasks.lock();
+        (tasks.list.iter()).fold(tasks.past_runs, |runs, task| runs.with(task.meter.read()))
     }
 }
 
@@ -313,7 +335,7 @@ impl Executor {
             queue,
             atomic: flags & c::wq_flags_WQ_BH != 0,
             tasks <- SpinLockBh::new(
-                Tasks { open: true, list: List::new() },
+                Tasks { open: true, list: List::new(), past_runs: Runs::default() },
                 c"support::tasks",
                 static_lock_class!(),
             ),

@@ -18,6 +18,7 @@ mod completion;
 mod deque;
 pub mod executor;
 pub mod fault;
+mod meter;
 pub mod module;
 mod name;
 mod net;

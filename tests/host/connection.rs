@@ -6,6 +6,7 @@ use crate::{
     breach,
     c,
     packet::{
+        ControlPacket,
         Header,
         ACK,
         HELLO,
@@ -68,8 +69,6 @@ struct Progress {
     ping_due: bool,
     ping_sent: bool,
     pong_due: bool,
-    /// The part of a control packet that has come.
-    partial: (Header, usize),
 }
 
 #[derive(Default)]
@@ -119,6 +118,7 @@ pub(crate) struct Connection {
     changed: CondVar,
     charged: Atomic<isize>,
     in_control: Atomic<bool>,
+    splits: Atomic<bool>,
 }
 
 impl Connection {
@@ -148,6 +148,7 @@ impl Connection {
             changed <- new_condvar!(),
             charged: Atomic::new(0),
             in_control: Atomic::new(false),
+            splits: Atomic::new(false),
         });
         let this = Arc::pin_init(this, GFP_KERNEL)?;
         // SAFETY: This is the first call, and `destroy` comes before the connection is dropped.
@@ -259,13 +260,20 @@ impl Connection {
         }
     }
 
-    fn send_control(&self, kind: u32, number: u32) -> Result {
-        self.transport.send(
-            CONTROL,
-            &mut self.control.lock(),
-            Header::new(kind, number).as_bytes(),
-            0,
-        )
+    /// From now on, an acknowledgement's header and payload are two sends.
+    pub(crate) fn split_acknowledgements(&self) {
+        self.splits.store(true, Relaxed);
+    }
+
+    fn send_control(&self, command: u16, number: u32) -> Result {
+        let (bytes, len) = ControlPacket { command, number }.encode();
+        let size = match self.splits.load(Relaxed) {
+            true => ControlPacket::HEADER,
+            false => len,
+        };
+        let mut buffer = self.control.lock();
+        (bytes[..len].chunks(size))
+            .try_for_each(|part| self.transport.send(CONTROL, &mut buffer, part, 0))
     }
 
     /// Connects, and receives until something goes wrong.
@@ -389,7 +397,7 @@ impl Connection {
         });
     }
 
-    pub(crate) fn control_data(&self, bytes: &[u8]) {
+    pub(crate) fn control_data(&self, mut bytes: &[u8]) {
         let mut answered = false;
         self.control_call(
             |State {
@@ -398,21 +406,20 @@ impl Connection {
                  written,
                  ..
              }| {
-                for &byte in bytes {
-                    let (packet, len) = &mut progress.partial;
-                    packet.as_mut_bytes()[*len] = byte;
-                    *len = (*len + 1) % size_of::<Header>();
-                    match (*len, packet.kind) {
-                        (1.., _) => {}
-                        (_, ACK)
-                            if packet.number == progress.acknowledged
-                                && packet.number < progress.sent =>
+                while !bytes.is_empty() {
+                    let Some((packet, rest)) = ControlPacket::decode(bytes) else {
+                        return breach("a control packet is not whole");
+                    };
+                    bytes = rest;
+                    match packet.command {
+                        ACK if packet.number == progress.acknowledged
+                            && packet.number < progress.sent =>
                         {
                             progress.acknowledged += 1;
                             (*pending, *written) = (*pending - 1, *written + 1);
                         }
-                        (_, PING) => progress.pong_due = true,
-                        (_, PONG) => (progress.ping_sent, answered) = (false, true),
+                        PING => progress.pong_due = true,
+                        PONG => (progress.ping_sent, answered) = (false, true),
                         _ => breach("the control stream is out of step"),
                     }
                 }

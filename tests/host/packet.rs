@@ -23,9 +23,45 @@ use kernel::{
 
 pub(crate) const HELLO: u32 = 0x4845_4c4f;
 pub(crate) const WRITE: u32 = 0x5752_4954;
-pub(crate) const ACK: u32 = 0x4143_4b21;
-pub(crate) const PING: u32 = 0x5049_4e47;
-pub(crate) const PONG: u32 = 0x504f_4e47;
+
+// The commands of the control stream. The transport checks that stream, so these are DRBD's numbers.
+pub(crate) const PING: u16 = 0x13;
+pub(crate) const PONG: u16 = 0x14;
+pub(crate) const ACK: u16 = 0x16;
+
+/// A control packet. On the wire it has the shortest of DRBD's headers, and an `ACK` has a payload.
+#[derive(Clone, Copy)]
+pub(crate) struct ControlPacket {
+    pub(crate) command: u16,
+    /// The number of the write that it acknowledges.
+    pub(crate) number: u32,
+}
+
+impl ControlPacket {
+    pub(crate) const HEADER: usize = 8;
+
+    /// Its bytes, and how many of them count.
+    pub(crate) fn encode(self) -> ([u8; 12], usize) {
+        let ([high, low], [a, b, c, d]) = (self.command.to_be_bytes(), self.number.to_be_bytes());
+        let len = if self.command == ACK { 4 } else { 0 };
+        let bytes = [0x83, 0x74, 0x02, 0x67, high, low, 0, len, a, b, c, d];
+        (bytes, Self::HEADER + usize::from(len))
+    }
+
+    /// The whole packet at the start of `bytes`, and what follows it.
+    pub(crate) fn decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let (&[0x83, 0x74, 0x02, 0x67, high, low, 0, len], rest) = bytes.split_first_chunk()?
+        else {
+            return None;
+        };
+        let (payload, rest) = rest.split_at_checked(len.into())?;
+        let packet = Self {
+            command: u16::from_be_bytes([high, low]),
+            number: payload.try_into().map_or(0, u32::from_be_bytes),
+        };
+        Some((packet, rest))
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]

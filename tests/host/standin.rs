@@ -10,7 +10,7 @@
 //! ```text
 //! new SLOWNESS          connect       add-path LOCAL:PORT PEER:PORT
 //! write COUNT           disconnect    del-path LOCAL:PORT PEER:PORT
-//! down
+//! down                  split-acks
 //! ```
 
 #[path = "drbd_bindings.rs"]
@@ -84,6 +84,7 @@ fn command(host: &Mutex<Host>, reader: &mut UserSliceReader) -> Result {
         }
         (Some("connect"), Some(connection)) => connection.set_wanted(true),
         (Some("disconnect"), Some(connection)) => connection.set_wanted(false),
+        (Some("split-acks"), Some(connection)) => connection.split_acknowledgements(),
         (Some("write"), Some(connection)) => connection.write(argument(words)?),
         _ => return Err(EINVAL),
     }

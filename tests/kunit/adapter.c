@@ -143,6 +143,11 @@ WRAP(bool, shim_ib_uses_virt_dma, struct ib_device *device)
 	return !profile_of(device) && __real_shim_ib_uses_virt_dma(device);
 }
 
+WRAP(struct device *, shim_ib_dma_device, struct ib_device *device)
+{
+	return profile_of(device) ? &bus_master->dev : __real_shim_ib_dma_device(device);
+}
+
 WRAP(u64, shim_ib_dma_map_page, struct ib_device *device, struct page *page, unsigned long offset,
      size_t size, enum dma_data_direction direction)
 {
@@ -314,10 +319,16 @@ WRAP(void, rdma_destroy_qp, struct rdma_cm_id *id)
 	__real_rdma_destroy_qp(id);
 }
 
+static unsigned int slow_stop_ms;
+module_param(slow_stop_ms, uint, 0600);
+MODULE_PARM_DESC(slow_stop_ms, "Injects a delay into the stop of every queue pair");
+
 WRAP(int, rdma_disconnect, struct rdma_cm_id *id)
 {
 	struct queues *queues = id->qp ? queues_of(id->qp->recv_cq) : NULL;
 
+	if (READ_ONCE(slow_stop_ms))
+		msleep(READ_ONCE(slow_stop_ms));
 	if (queues)
 		WRITE_ONCE(queues->failed, true);
 	return __real_rdma_disconnect(id);

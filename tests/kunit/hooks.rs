@@ -6,7 +6,12 @@
 //! `sequence N` makes new sessions number their messages from N.
 //! `leak N` loses N objects of 256 bytes, for the leak check to find.
 //! `limits N` makes every device seem to take no more than N requests in a queue.
+//! `control N` puts a packet of DRBD's with command N and no payload before the next control send.
 
+use crate::io::{
+    memory::Kernel,
+    session::SharedSession, //
+};
 use kernel::{
     debugfs,
     prelude::*,
@@ -18,15 +23,21 @@ use kernel::{
 };
 use proto::{
     DeviceLimits,
-    Seq, //
+    Seq,
+    Stream, //
 };
-use support::fault::{
-    self,
-    Site, //
+use support::{
+    fault::{
+        self,
+        Site, //
+    },
+    Fragment, //
 };
 
 static FIRST: Atomic<u32> = Atomic::new(0);
 static REQUESTS: Atomic<u32> = Atomic::new(0);
+const NO_COMMAND: u32 = u32::MAX;
+static COMMAND: Atomic<u32> = Atomic::new(NO_COMMAND);
 
 const SITES: [(&str, Site); 4] = [
     ("allocation", Site::Allocation),
@@ -49,6 +60,40 @@ pub(crate) fn device_limits(real: DeviceLimits) -> DeviceLimits {
     }
 }
 
+/// Bytes that a session copies.
+struct Copied<'a>(&'a [u8]);
+
+impl proto::Payload<Kernel> for Copied<'_> {
+    fn remaining(&self) -> usize {
+        self.0.len()
+    }
+
+    fn shareable(&self) -> usize {
+        0
+    }
+
+    fn share(&mut self, _: usize) -> Option<Fragment> {
+        None
+    }
+
+    fn read(&mut self, out: &mut [u8]) {
+        let (now, rest) = self.0.split_at(out.len());
+        out.copy_from_slice(now);
+        self.0 = rest;
+    }
+}
+
+pub(crate) fn inject_control_packet(shared: &SharedSession, stream: Stream) {
+    if stream != Stream::Control {
+        return;
+    }
+    if let Ok(command) = u16::try_from(COMMAND.xchg(NO_COMMAND, Relaxed)) {
+        let [high, low] = command.to_be_bytes();
+        let header = [0x83, 0x74, 0x02, 0x67, high, low, 0, 0];
+        let _ = shared.with(|session| session.write(stream, &mut Copied(&header), false));
+    }
+}
+
 fn inject((): &(), reader: &mut UserSliceReader) -> Result {
     let mut line = [0; 32];
     let line = line.get_mut(..reader.len()).ok_or(EINVAL)?;
@@ -62,6 +107,7 @@ fn inject((): &(), reader: &mut UserSliceReader) -> Result {
         Some(&(_, site)) => fault::arm(site, number),
         None if name == "sequence" => FIRST.store(number, Relaxed),
         None if name == "limits" => REQUESTS.store(number, Relaxed),
+        None if name == "control" => COMMAND.store(number, Relaxed),
         None if name == "leak" => {
             for _ in 0..number {
                 core::mem::forget(KBox::new([0_u8; 256], GFP_KERNEL)?);

@@ -8,9 +8,11 @@ use kernel::prelude::*;
 mod tests {
     use super::*;
     use crate::{
+        budget,
         diagnostics::messages::describe,
         testing::rig::*, //
     };
+    use kernel::page::PAGE_SIZE;
     use proto::{
         Grant,
         Immediate,
@@ -45,6 +47,31 @@ mod tests {
         )
     }
 
+    /// Exchanges the first grants, after which the node takes the peer for the C transport.
+    fn introduce(peer: &Connection, node: &Node) -> Outcome {
+        receive(peer)?;
+        check!(!node.path.is_up());
+        send(peer, GRANT, &grant(0))?;
+        eventually!(node.path.is_up());
+        eventually!(peer.poll(&mut Default::default()).sent > 0);
+        Ok(())
+    }
+
+    /// The first message is refused for this reason, and the node goes on waiting for a peer.
+    fn is_not_met(error: impl Into<PathError>, immediate: u32, first: &[u8]) -> Outcome {
+        let error = error.into();
+        Rig::run(|rig| {
+            let listener = rig.listen(FAR)?;
+            // Until its next attempt has timed out, no other error hides this one.
+            let node = Node::start(&rig.services, NEAR, FAR)?;
+            let peer = Rig::answer(&listener)?;
+            send(&peer, immediate, first)?;
+            eventually!(node.has_met(error));
+            check!(node.path.counters.connects.get() == 0 && !node.session.is_over());
+            failure(&peer).map(drop)
+        })
+    }
+
     fn is_cut_off(
         error: impl Into<PathError>,
         misbehave: impl FnOnce(&Connection) -> Outcome,
@@ -54,7 +81,7 @@ mod tests {
             let listener = rig.listen(FAR)?;
             let node = Node::start(&rig.services, NEAR, FAR)?;
             let peer = Rig::answer(&listener)?;
-            receive(&peer)?;
+            introduce(&peer, &node)?;
             misbehave(&peer)?;
             eventually!(node.session.is_over() && node.has_met(error));
             failure(&peer).map(drop)
@@ -73,6 +100,7 @@ mod tests {
             TooFarAhead,
             Frame,
             Acknowledgement,
+            ControlPacket,
             Rdma2,
         ]
         .map(describe);
@@ -101,15 +129,41 @@ mod tests {
 
     #[test]
     fn the_first_message_of_rdma2() -> Outcome {
+        let first = b"RWIN\0\0\0\x81\0\0\0\x03\0\0\0\x01\0\0\0\0";
+        is_not_met(Violation::Rdma2, GRANT, first)
+    }
+
+    #[test]
+    fn the_first_message_of_another_program() -> Outcome {
+        is_not_met(PathError::NotDrbd, 3 << 30, b"hello")
+    }
+
+    #[test]
+    fn the_first_grant_of_a_c_node_with_larger_pages() -> Outcome {
+        let grant = Grant {
+            credits: PerStream::new(144, 63),
+            payer: Stream::Control,
+        };
+        is_not_met(PathError::LargerPages(64 << 10), GRANT, &grant.encode())
+    }
+
+    #[test]
+    fn unread_buffers_of_a_lost_lane_count_until_they_are_read() -> Outcome {
         Rig::run(|rig| {
             let listener = rig.listen(FAR)?;
             let node = Node::start(&rig.services, NEAR, FAR)?;
             let peer = Rig::answer(&listener)?;
-            send(&peer, GRANT, b"RWIN\0\0\0\x81\0\0\0\x03\0\0\0\x01\0\0\0\0")?;
-            eventually!(node.session.is_over() && node.has_met(Violation::Rdma2.into()));
-            // The lanes of later sessions come up and fail without another line.
-            check!(node.path.suspects_peer());
-            failure(&peer).map(drop)
+            introduce(&peer, &node)?;
+            (1..=3).try_for_each(|seq| data(&peer, seq, b"x"))?;
+            eventually!(node.session.stats().unread == 3);
+            drop(peer);
+            eventually!(node.session.with(|session| session.outcome().is_some()));
+            for _ in 0..3 {
+                let before = budget::used();
+                drop(node.session.with(|session| session.take(Stream::Data)));
+                check!(before - budget::used() == PAGE_SIZE);
+            }
+            Ok(())
         })
     }
 

@@ -62,5 +62,6 @@ pub(crate) use adapter::Adapter;
 pub(crate) use hooks::{
     device_limits,
     first_sequence_number,
+    inject_control_packet,
     Hooks, //
 };

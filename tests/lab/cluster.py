@@ -4,7 +4,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from . import LabError, profiles
+from . import LabError, idleness, profiles
 from .excuses import C_NODE, EXCUSES
 from .modules import Build
 from .node import Node, Rack, each, parse_fields
@@ -149,6 +149,8 @@ class Cluster(ABC):
 
     def check_clean(self) -> None:
         """Takes everything down, and fails unless the nodes are as they were before."""
+        ours = [node for node in self.nodes + self.outsiders if node.alive and node.runs == "rust"]
+        each(ours, lambda node: idleness.check_idle(node, peers=len(self.nodes) - 1))
         for link in self.links:
             link.mend()
         self.check_data()
@@ -179,6 +181,7 @@ class Cluster(ABC):
         """Unloads a transport that has nothing configured, and fails unless all is clean."""
         if node.runs == "rust":
             node.check_released()
+            idleness.check_never_spun(node)
         if node.runs == "c":
             node.wait_unused(20)
         node.unload()
@@ -215,6 +218,9 @@ class Standin(Cluster):
 
     def down(self, node: Node) -> None:
         self._tell(node, "down")
+
+    def split_acknowledgements(self, node: Node) -> None:
+        self._tell(node, "split-acks")
 
     def is_connected(self, node: Node) -> bool:
         return self._state(node).get("phase") == "Connected"

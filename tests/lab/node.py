@@ -22,6 +22,10 @@ NAMES = ("alfa", "bravo", "charlie")
 DRIVERS = {"rxe": "rdma_rxe", "siw": "siw"}
 SUBNETS = ("192.0.2", "198.51.100")
 
+STATE = f"/sys/kernel/debug/{NAME}/state"
+# The numbers in that file that do not count something alive.
+NOT_ALIVE = ("memory_limit_bytes", "job_runs", "setup_runs_peak")
+
 TROUBLE = re.compile(
     r"Oops|BUG[: ]|WARNING:|Call Trace|KASAN|possible .*(deadlock|locking)|blocked for more than"
     r"|soft lockup|rcu.* stall|ASSERTION|in_use = -?\d+, expected 0|kmemleak: \d+ new"
@@ -123,9 +127,14 @@ class Node(Guest):
             self.run(f"{unload} insmod {in_guest(file)}")
             self._host = file
 
-    def load(self, which: str, build: Build, parameters: str = "") -> None:
-        """Loads a transport by its path, because ours and DRBD's have the same name."""
-        self.load_host(build)
+    def load(
+        self, which: str, build: Build, parameters: str = "", host: Build | None = None
+    ) -> None:
+        """Loads a transport by its path, because ours and DRBD's have the same name.
+
+        `host` is the build whose stand-in is used, if that is not `build`.
+        """
+        self.load_host(host or build)
         if which == "rust":
             file = build.module
         else:
@@ -156,9 +165,12 @@ class Node(Guest):
 
     def census(self) -> dict[str, int]:
         """What our module has alive."""
-        fields = parse_fields(self.run(f"cat /sys/kernel/debug/{NAME}/state"))
-        fields.pop("memory_limit_bytes", None)
-        return {key: int(value) for key, value in fields.items() if value.isdigit()}
+        fields = parse_fields(self.run(f"cat {STATE}"))
+        return {
+            key: int(value)
+            for key, value in fields.items()
+            if value.isdigit() and key not in NOT_ALIVE
+        }
 
     def inject(self, site: str, nth: int) -> None:
         """Has the test build fail the nth step of this kind from now."""

@@ -194,17 +194,52 @@ def test_the_peer_disconnects_and_connects_rapidly_under_heavy_writes(lab):
     cluster.settle()
 
 
+@pytest.mark.stock
+def test_a_connect_can_follow_a_forced_disconnect_at_once_though_the_link_is_silent(lab):
+    """DRBD waits for the close for one second, and refuses to connect until it is done."""
+    cluster = lab.drbd()
+    cluster.up(megabytes=4, net={"ping-timeout": 30})
+    stop = cluster.start_writing(HEAVY)
+    for _ in range(lab.scale(1, 5)):
+        cluster.wait_progress()
+        cluster.links[0].cut = True
+        cluster.a.run("drbdadm disconnect --force r0 && drbdadm connect r0")
+        cluster.links[0].mend()
+        cluster.wait_connected()
+        cluster.wait_paths(1)
+    stop()
+    cluster.settle()
+
+
+def test_a_close_outlasts_a_device_that_is_slow_to_stop(lab):
+    """The delay is injected. Until the queue pair has stopped, it could read DRBD's pages."""
+    cluster = lab.drbd(testing=True)
+    cluster.up(megabytes=4)
+    a, delay = cluster.a, f"/sys/module/{NAME}/parameters/slow_stop_ms"
+    a.run(f"echo 9000 >{delay}; drbdadm disconnect --force r0")
+    a.wait_for("the close", lambda: cluster.states(a) == ["StandAlone"])
+    assert a.census()["queue_pairs"] == 0
+    assert a.wait_for_message("waiting for an RDMA device to stop its queue pair")
+    a.run(f"echo 0 >{delay}")
+
+
 def transactions(node, message):
     """The numbers of the two-phase commits that DRBD has logged after `message`."""
     return re.findall(rf"{message} (\d+)", node.log())
 
 
-@pytest.mark.parametrize("writing", [False, pytest.param(True, marks=pytest.mark.full)])
-def test_a_clean_disconnect_over_a_slow_link_logs_no_error(lab, writing):
+@pytest.mark.parametrize(
+    "load", ["idle", pytest.param("writing", marks=pytest.mark.full), "queued"]
+)
+def test_a_clean_disconnect_over_a_slow_link_logs_no_error(lab, load):
+    """With the peer's small `rcvbuf-size`, the commit is queued behind some of DRBD's pages."""
     cluster = lab.drbd()
-    cluster.up(megabytes=4)
+    cluster.up(megabytes=4, net={"rcvbuf-size": "512k"} if load == "queued" else {})
     cluster.links[0].delay = 0.03
-    stop = cluster.start_writing() if writing else lambda: None
+    job = [HEAVY] if load == "queued" else []
+    stop = (lambda: None) if load == "idle" else cluster.start_writing(*job)
+    if load == "queued":
+        cluster.wait_progress()
     for turn in range(lab.scale(2, 20)):
         leaver, peer = cluster.nodes[turn % 2], cluster.nodes[1 - turn % 2]
         cluster.disconnect(leaver)

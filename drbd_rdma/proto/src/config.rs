@@ -2,6 +2,7 @@
 
 //! What a session makes of DRBD's settings.
 
+mod c_pages;
 pub(crate) mod plan;
 pub(crate) mod sizes;
 pub mod timeouts;
@@ -15,6 +16,8 @@ pub struct Config {
     pub sizes: sizes::Sizes,
     /// How long it waits.
     pub timeouts: timeouts::Timeouts,
+    /// Whether a C peer is refused if it seems to have larger pages than this node.
+    pub check_page_size: bool,
     /// The number of each stream's first message in wire version 1: [`Seq::FIRST`], except in
     /// tests of the wrap.
     pub first: Seq,

@@ -10,7 +10,8 @@
 //!    +------------+------------+--> Answering      on the peer's request
 //! ```
 //!
-//! Any failure leads back to `Pausing`.
+//! Any failure leads back to `Pausing`. Any program can accept a connection, so a path is announced
+//! only when the peer has sent a valid first message on its lane.
 //!
 //! The steps are not inlined, so that a call into the RDMA stack has only one of their frames below it.
 
@@ -27,7 +28,10 @@ use crate::{
         Refusal, //
     },
     identity::Identity,
-    session::lane::LaneId,
+    session::{
+        lane::LaneId,
+        setup::Joined, //
+    },
     time::Instant,
     wire::{
         greeting::Greeting,
@@ -60,7 +64,7 @@ pub enum Phase<Resolving, Connecting> {
 
 /// A reason for a dialler to act.
 pub enum Input<Request> {
-    /// Something may have happened to the attempt.
+    /// Something may have happened to the attempt, or the lane may have had its first message.
     Progress,
     /// The peer is dialling.
     Request(Request),
@@ -78,6 +82,10 @@ pub struct Dialler<Resolving, Connecting> {
     deadline: Instant,
     /// The pause after the next failure, before its limit and its jitter.
     pause: Duration,
+    /// The last failure had its cause on this node, so the peer has not been tried.
+    failed_locally: bool,
+    /// The path's lane, while it waits for the peer's first message.
+    unannounced: Option<Joined>,
 }
 
 /// A path that dials at once.
@@ -87,6 +95,8 @@ impl<R, C> Default for Dialler<R, C> {
             phase: Phase::Pausing,
             deadline: Instant::default(),
             pause: FIRST_PAUSE,
+            failed_locally: false,
+            unannounced: None,
         }
     }
 }
@@ -133,8 +143,11 @@ impl<R, C> Dialler<R, C> {
 
     /// However an attempt or a lane ends, it ends here.
     fn fail(&mut self, cm: &mut impl ConnectionManager, error: PathError) {
-        self.phase = Phase::Pausing;
+        (self.phase, self.unannounced) = (Phase::Pausing, None);
         cm.note(DialEvent::Down(error));
+        if core::mem::replace(&mut self.failed_locally, error.is_local()) && !error.is_local() {
+            self.pause = FIRST_PAUSE;
+        }
         let mut pause = self.pause.min(timeouts(cm).longest_pause);
         if error.is_local() || cm.session(|session| session.is_connected()) {
             pause = pause.min(SHORT_PAUSE);
@@ -206,6 +219,11 @@ impl<R, C> Dialler<R, C> {
             },
             phase @ (Phase::Pausing | Phase::Up(..)) => phase,
         };
+        let understood = |joined: &mut Joined| cm.session(|s| s.is_understood(joined.lane));
+        if let Some(joined) = self.unannounced.take_if(understood) {
+            cm.note(DialEvent::Up(joined));
+            self.pause = FIRST_PAUSE;
+        }
         Ok(())
     }
 
@@ -218,14 +236,17 @@ impl<R, C> Dialler<R, C> {
         theirs: Option<Greeting>,
         dialled: bool,
     ) -> Result<Phase<R, C>, PathError> {
-        let admission = cm.session(|session| session.admit(theirs, dialled))?;
+        let admission = match cm.session(|session| session.admit(theirs, dialled)) {
+            // The session's peer sends greetings, so it is something else that has answered.
+            Err(Refusal::Stale) if theirs.is_none() => return Err(PathError::NotDrbd),
+            admission => admission?,
+        };
         let link = cm.link(connection, admission.wire)?;
         let mut candidate = admission
             .equip(cm.driver(), link)
             .map_err(PathError::of_call)?;
         let joined = cm.session(|session| session.join(&mut candidate))?;
-        cm.note(DialEvent::Up(joined));
-        self.pause = FIRST_PAUSE;
+        self.unannounced = Some(joined);
         Ok(Phase::Up(joined.lane, theirs.map(|theirs| theirs.serial)))
     }
 
@@ -284,13 +305,20 @@ impl<R, C> Dialler<R, C> {
         match (&self.phase, &theirs) {
             (Phase::Up(..), _) => Err(Refusal::Busy.into()),
             // The C transport never yields while it dials, so towards it we always do.
-            (Phase::Calling(_), Some(theirs)) if identity.outranks(theirs) => {
+            (Phase::Calling(_), Some(theirs)) if identity.outranks(theirs) && !self.is_late(cm) => {
                 Err(Refusal::Busy.into())
             }
             _ => cm
                 .session(|session| session.check_room())
                 .map(|()| (theirs, terms.wire)),
         }
+    }
+
+    /// Whether our request has been out for longer than a round trip. The peer's request has then
+    /// not crossed it: ours was lost, for instance because the peer had no device yet.
+    fn is_late(&self, cm: &mut impl ConnectionManager) -> bool {
+        let timeouts = timeouts(cm);
+        cm.now() + timeouts.attempt > self.deadline + timeouts.round_trip()
     }
 
     /// The path's lane, if a request shows that the peer has given that up.

@@ -34,6 +34,9 @@ pub trait Modelled {}
 #[cfg(MODULE)]
 impl<T> Modelled for T {}
 
+/// [`Link::poll`] collects at least this many completions, if there are as many.
+pub const POLL_BATCH: usize = 32;
+
 /// How much an allocation matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
@@ -165,7 +168,7 @@ pub enum LaneEvent {
     Sent(usize),
     /// A message of this length has arrived.
     Received(usize),
-    /// The peer's first message has made sense.
+    /// The peer's first message is valid. Its path's [`Dialler`](crate::Dialler) has to be woken.
     Understood,
     /// Data has waited for a credit for this much longer.
     Starved(Duration),
@@ -222,7 +225,7 @@ pub trait Link {
     /// Posts the buffers that have been given back, and then the chain.
     fn post(&mut self, signal_last: bool) -> Result<(), Errno>;
 
-    /// Collects a batch of completions.
+    /// Collects a [batch](POLL_BATCH) of completions.
     fn poll(&mut self) -> Polled;
 
     /// The next message that [`Self::poll`] has collected.

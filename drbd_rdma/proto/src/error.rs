@@ -2,12 +2,18 @@
 
 //! Why a path is down, and what follows from each reason.
 
-/// A negative error number of the kernel. This crate only passes it on.
+/// A negative error number of the kernel. This crate knows only the three below.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Errno(pub i32);
 
 /// `EDQUOT`: an allocation would take the module over its limit on memory.
 pub const OVER_THE_LIMIT: Errno = Errno(-122);
+
+/// `ENOMEM`: the kernel has refused an allocation.
+pub const OUT_OF_MEMORY: Errno = Errno(-12);
+
+/// `ENOBUFS`: there is memory for a buffer, but it cannot be mapped for the device.
+pub const CANNOT_MAP: Errno = Errno(-105);
 
 /// The name of an RDMA device, padded with zeroes.
 pub type DeviceName = [u8; 64];
@@ -56,6 +62,8 @@ pub enum Violation {
     Frame,
     /// An acknowledgement of something that has not been sent.
     Acknowledgement,
+    /// A packet in the control stream that is malformed, or that would crash DRBD.
+    ControlPacket,
     /// The first message of DRBD's transport `rdma2`, which has a protocol of its own.
     Rdma2,
 }
@@ -133,6 +141,11 @@ pub enum PathError {
     Superseded,
     /// The peer runs the C transport, and its pages are of another size than ours.
     PageSize,
+    /// The peer runs the C transport, and its first grant shows pages of this size, which is larger
+    /// than ours.
+    LargerPages(usize),
+    /// The peer has completed the handshake without a greeting, and has sent no valid first message.
+    NotDrbd,
     /// The peer has broken the protocol.
     Violation(Violation),
     /// A message that later ones are waiting for has never come.
@@ -144,7 +157,7 @@ pub enum PathError {
 pub enum Cause {
     /// This node's address, device or RDMA stack.
     Device,
-    /// The module's limit on memory.
+    /// This node's memory, or the module's limit on it.
     Memory,
     /// Settings that do not fit together.
     Configuration,
@@ -181,6 +194,7 @@ impl PathError {
     pub fn cause(self) -> Option<Cause> {
         Some(match self {
             Self::Closed | Self::Disconnected | Self::Refused(Refusal::Busy) => return None,
+            Self::MemoryLimit | Self::Call(OUT_OF_MEMORY) => Cause::Memory,
             Self::NoAddress
             | Self::NamespaceGone
             | Self::NoDevice
@@ -190,7 +204,6 @@ impl PathError {
             | Self::TooManySegments
             | Self::AddressChanged
             | Self::Call(_) => Cause::Device,
-            Self::MemoryLimit => Cause::Memory,
             Self::NoScope
             | Self::PortInUse
             | Self::PeerClaimed
@@ -198,7 +211,8 @@ impl PathError {
             | Self::TooManyPaths
             | Self::Mtu { .. }
             | Self::Refused(Refusal::Mtu)
-            | Self::PageSize => Cause::Configuration,
+            | Self::PageSize
+            | Self::LargerPages(_) => Cause::Configuration,
             Self::NoRoute(_)
             | Self::NoAnswer
             | Self::RouteFailed(_)
@@ -208,7 +222,7 @@ impl PathError {
             | Self::Completion(_)
             | Self::Superseded => Cause::Network,
             Self::NoListener | Self::Rejected | Self::Refused(_) => Cause::Refused,
-            Self::Violation(_) | Self::Gap => Cause::Protocol,
+            Self::NotDrbd | Self::Violation(_) | Self::Gap => Cause::Protocol,
         })
     }
 
@@ -232,6 +246,11 @@ impl PathError {
             self,
             Self::NoAddress | Self::NoDevice | Self::DeviceRemoved | Self::AddressChanged
         )
+    }
+
+    /// Whether one of the peer's messages has been refused, so that no later one may be used.
+    pub(crate) fn is_bad_message(self) -> bool {
+        matches!(self, Self::Violation(_) | Self::LargerPages(_))
     }
 
     /// Whether the peer's connection manager has sent a reject.

@@ -123,6 +123,11 @@ impl Identity {
         self.terms = Some(terms);
     }
 
+    /// Forgets the terms, so that the next lane settles them again.
+    pub(crate) fn unsettle(&mut self) {
+        self.terms = None;
+    }
+
     /// Whether a reject with this greeting shows that the peer has moved on to a new session.
     pub fn is_outlived_by(&self, theirs: &Greeting) -> bool {
         theirs.refusal == Some(Refusal::Stale)

@@ -4,11 +4,12 @@
 //!
 //! This crate has no kernel types, locks, clock or allocator, so the same source runs in the module
 //! and in tests on a host. Events and the time go in. Memory, queue pairs and the connection
-//! manager are lent through three traits, whose methods only do as they are told.
+//! manager are lent through four traits, whose methods only do as they are told.
 //!
 //! | Type | Decides | Works on |
 //! |---|---|---|
 //! | [`Dialler`] | when a path dials, and which request becomes its lane | a [`ConnectionManager`] |
+//! | [`Listener`] | when an address is bound again, and when it is given up | a [`ListenManager`] |
 //! | [`Session`] | what is sent on which lane, what is read next, and when to give up | a [`Driver`] and its [`Link`]s |
 //! | [`Reader`] | nothing: it turns the data stream's messages back into bytes | |
 //! | [`Sizes`], [`Timeouts`] | the sizes and timeouts that follow from DRBD's settings | |
@@ -26,6 +27,7 @@ mod dial;
 mod driver;
 mod error;
 mod identity;
+mod listen;
 mod session;
 mod stream;
 mod time;
@@ -76,7 +78,8 @@ pub use driver::{
     Payload,
     Polled,
     Received,
-    WorkRequest, //
+    WorkRequest,
+    POLL_BATCH, //
 };
 pub use error::{
     Cause,
@@ -85,7 +88,9 @@ pub use error::{
     PathError,
     Refusal,
     Violation,
+    CANNOT_MAP,
     FLUSHED,
+    OUT_OF_MEMORY,
     OVER_THE_LIMIT,
     RETRIES_EXCEEDED,
     TOO_LONG_FOR_THE_PEER,
@@ -95,6 +100,11 @@ pub use identity::{
     Identity,
     Peer,
     Terms, //
+};
+pub use listen::{
+    ListenManager,
+    Listener,
+    NextRun, //
 };
 pub use session::{
     incoming::Incoming,

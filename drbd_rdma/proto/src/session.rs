@@ -13,6 +13,8 @@
 //!
 //! After any call, [`Session::take_wakeups`] tells which of the others has something to do.
 
+mod backlog;
+mod closing;
 mod health;
 pub(crate) mod incoming;
 pub(crate) mod lane;
@@ -30,7 +32,7 @@ use crate::{
         sizes::MAX_LANES,
         timeouts::{
             Timeouts,
-            LINGER,
+            CLOSE_PATIENCE,
             TICK, //
         },
         Config, //
@@ -41,7 +43,8 @@ use crate::{
     },
     error::{
         Errno,
-        PathError, //
+        PathError,
+        Violation, //
     },
     identity::{
         Identity,
@@ -50,8 +53,13 @@ use crate::{
     stream::Stream,
     time::Instant, //
 };
+use backlog::Backlog;
+use closing::Closing;
 use incoming::Incoming;
-use lane::LaneStatus;
+use lane::{
+    LaneId,
+    LaneStatus, //
+};
 use streams::{
     on_either,
     AnyStreams,
@@ -94,7 +102,7 @@ pub enum Written {
 /// Why a write has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriteError {
-    /// The session has ended, or has never had a lane.
+    /// The session is closing or has ended, or has never had a lane.
     NotConnected,
     /// The driver has failed.
     Driver(Errno),
@@ -105,7 +113,7 @@ pub enum WriteError {
 pub struct Wakeups {
     /// [`Session::advance`] has to be called.
     pub poller: bool,
-    /// The first lane has joined, or there is data to read.
+    /// The session has become connected, or there is data to read.
     pub reader: bool,
     /// There is room to write, or the session has ended.
     pub writers: bool,
@@ -137,13 +145,17 @@ pub struct Session<D: Driver> {
     config: Config,
     identity: Identity,
     streams: Option<AnyStreams<D>>,
+    last_lane: LaneId,
+    /// The peer has sent a valid message.
+    heard_peer: bool,
     /// DRBD has said that more data will follow, until it says otherwise.
     corked: bool,
     /// Data that does not fill a message waits for DRBD's next write.
     held: bool,
-    /// DRBD is closing the session, and waits until this time for the peer to get what was written.
-    closing: Option<Instant>,
+    /// DRBD is closing the session, and waits for the peer to get what was written.
+    closing: Option<Closing>,
     end: Option<End>,
+    backlog: Backlog,
     next_tick: NextTick,
     wakeups: Wakeups,
 }
@@ -155,10 +167,13 @@ impl<D: Driver> Session<D> {
             config,
             identity: Identity::new(random, config.sizes.offer()),
             streams: None,
+            last_lane: LaneId::default(),
+            heard_peer: false,
             corked: false,
             held: false,
             closing: None,
             end: None,
+            backlog: Backlog::Empty,
             next_tick: NextTick::Never,
             wakeups: Wakeups::default(),
         }
@@ -180,9 +195,15 @@ impl<D: Driver> Session<D> {
         self.identity.terms()
     }
 
-    /// Whether it has had a lane, and has not ended. It may be without one for the moment.
+    /// Those terms, once the peer has sent a valid message. Only then are they final.
+    pub fn final_terms(&self) -> Option<Terms> {
+        self.terms().filter(|_| self.heard_peer)
+    }
+
+    /// Whether the peer has sent a valid message, and the session has not ended. It may be without
+    /// a lane for the moment.
     pub fn is_connected(&self) -> bool {
-        self.streams.is_some() && !self.is_over()
+        self.heard_peer && !self.is_over()
     }
 
     /// Whether it has ended. What had been sent to it may still be arriving.
@@ -227,7 +248,7 @@ impl<D: Driver> Session<D> {
         core::mem::take(&mut self.wakeups)
     }
 
-    /// The streams of a session that is connected.
+    /// The streams of a session that has had a lane, and has not ended.
     fn live(&mut self) -> Option<&mut AnyStreams<D>> {
         self.streams.as_mut().filter(|_| self.end.is_none())
     }
@@ -239,7 +260,8 @@ impl<D: Driver> Session<D> {
         payload: &mut impl Payload<D>,
         more: bool,
     ) -> Result<Written, WriteError> {
-        let streams = self.live().ok_or(WriteError::NotConnected)?;
+        let open = self.closing.is_none();
+        let streams = (self.live().filter(|_| open)).ok_or(WriteError::NotConnected)?;
         let written =
             on_either!(streams, s => s.write(stream, payload)).map_err(WriteError::Driver)?;
         if stream == Stream::Data {
@@ -257,11 +279,18 @@ impl<D: Driver> Session<D> {
     /// Takes a hint about the data stream. DRBD batches control packets by itself.
     pub fn hint(&mut self, hint: Hint) {
         match hint {
-            Hint::Cork => return self.corked = self.is_connected(),
+            Hint::Cork => return self.corked = self.live().is_some(),
             Hint::Uncork => (self.corked, self.held) = (false, false),
             Hint::Push => self.held = false,
         }
         self.transmit();
+    }
+
+    /// Whether a close would now cut the data stream short, because some of DRBD's pages are
+    /// waiting to be posted.
+    pub fn has_unposted_pages(&self) -> bool {
+        let streams = self.streams.as_ref().filter(|_| !self.is_over());
+        streams.is_some_and(|any| on_either!(any, s => s.has_unposted_pages()))
     }
 
     /// Takes the stream's next message, if it has arrived. This also works after the end.
@@ -281,6 +310,14 @@ impl<D: Driver> Session<D> {
         if stream == Stream::Data {
             self.transmit();
         }
+    }
+
+    /// Ends the session, because the stream bytes of a message break DRBD's own protocol.
+    pub fn refuse(&mut self, message: &Incoming<D>, violation: Violation) {
+        if let Some(streams) = self.live() {
+            on_either!(streams, s => s.lanes_mut().blame(&message.buffer, violation.into()));
+        }
+        self.end(End::Failed);
     }
 
     /// Posts what can be posted, and tells whether that leaves anything to watch.
@@ -308,51 +345,84 @@ impl<D: Driver> Session<D> {
         let Some(streams) = &mut self.streams else {
             return false;
         };
-        let pass = on_either!(streams, s => s.poll_links(&self.config.timeouts));
+        let pass = on_either!(streams, s => s.poll_links(&self.config));
+        if !self.heard_peer {
+            self.heard_peer =
+                on_either!(streams, s => s.lanes().all().any(|lane| lane.is_understood()));
+            self.wakeups.reader |= self.heard_peer;
+        }
         self.wakeups.reader |= pass.readable;
         self.wakeups.writers |= pass.released;
-        if let Some(end) = pass.end {
-            self.end(end);
+        self.backlog.note_pass(pass.more);
+        if let Some(closing) = self.closing.as_mut().filter(|_| pass.acknowledged) {
+            closing.note_progress();
+        }
+        match pass.end {
+            None => {}
+            Some(_) if self.is_tentative() => self.forget_tentative_peer(),
+            Some(end) => self.end(end),
         }
         pass.more
     }
 
-    /// Does what the time calls for, and posts what can be posted. Returns when to call it again
-    /// at the latest.
-    pub fn advance(&mut self, now: Instant) -> Option<Instant> {
-        if let Some(end) = self.check_close(now).or_else(|| self.tick_if_due(now)) {
-            self.end(end);
-        }
-        let next = self.post().then(|| match self.next_tick {
-            NextTick::At(due) if now < due => due,
-            _ => now + TICK,
-        });
-        self.next_tick = next.map_or(NextTick::Never, NextTick::At);
-        next
+    /// Collects all that has arrived. A thread does this before it gives up a wait, because the
+    /// poller may have been stalled.
+    pub fn catch_up(&mut self) {
+        (0..backlog::MOST_PASSES).all(|_| self.poll_links());
+        self.wakeups.poller = true;
     }
 
-    fn tick_if_due(&mut self, now: Instant) -> Option<End> {
-        matches!(self.next_tick, NextTick::At(due) if now >= due).then_some(())?;
+    /// The latest deadline that may count as passed: all that had arrived by then has been collected.
+    /// `now` must have been read before the last [`Self::poll_links`].
+    pub fn collected_until(&self, now: Instant) -> Instant {
+        self.backlog.collected_until(now)
+    }
+
+    /// Does what the time calls for, and posts what can be posted. Returns when to call it again
+    /// at the latest. `now` is as for [`Self::collected_until`].
+    pub fn advance(&mut self, now: Instant) -> Option<Instant> {
+        self.backlog.note_time(now);
+        (self.closing.iter_mut()).for_each(|closing| closing.note_time(now));
+        let passed = self.collected_until(now);
+        if let Some(end) = self
+            .check_close(passed)
+            .or_else(|| self.tick_if_due(passed))
+        {
+            self.end(end);
+        }
+        let tick = self.post().then(|| match self.next_tick {
+            NextTick::At(due) if passed < due => due,
+            _ => now + TICK,
+        });
+        self.next_tick = tick.map_or(NextTick::Never, NextTick::At);
+        let close = self.closing.filter(|_| !self.is_over());
+        tick.into_iter().chain(close.map(|c| c.deadline())).min()
+    }
+
+    fn tick_if_due(&mut self, passed: Instant) -> Option<End> {
+        matches!(self.next_tick, NextTick::At(due) if passed >= due).then_some(())?;
         // Should DRBD wait for an answer while it is corked, this is what gets the question out.
         self.held = false;
         let timeouts = self.config.timeouts;
         on_either!(self.live()?, s => s.tick(&timeouts))
     }
 
-    /// A close is done when the peer has everything, or there is no point in waiting any longer.
-    fn check_close(&self, now: Instant) -> Option<End> {
-        let deadline = self.closing.filter(|_| !self.is_over())?;
-        let patience = self.config.timeouts.stuck_close;
-        let waiting = now < deadline
+    /// A close is done when the peer has all that can be sent, or no longer acknowledges.
+    fn check_close(&self, passed: Instant) -> Option<End> {
+        let closing = self.closing.filter(|_| !self.is_over())?;
+        let waiting = passed < closing.deadline()
             && self.streams.as_ref().is_some_and(
-                |any| on_either!(any, s => !s.is_flushed() && s.lanes().is_moving(patience)),
+                |any| on_either!(any, s => !s.is_flushed() && s.lanes().is_moving(CLOSE_PATIENCE)),
             );
         (!waiting).then_some(End::Closed)
     }
 
-    /// Sends what has been written, if the peer is there to take it, and then disconnects.
+    /// Sends what has been written, while the peer acknowledges it, and then disconnects.
+    ///
+    /// From now on none of DRBD's pages is posted, because DRBD may release them. Those that have
+    /// been posted are in use until there is an [`Self::outcome`].
     pub fn close(&mut self, now: Instant) {
-        (self.closing, self.held) = (Some(now + LINGER), false);
+        (self.closing, self.held) = (Some(Closing::new(now)), false);
         if let Some(streams) = self.live() {
             on_either!(streams, s => s.flush());
         }
@@ -368,7 +438,7 @@ impl<D: Driver> Session<D> {
     /// Has DRBD start over with fresh settings and sizes, unless that would break a connection.
     /// Returns whether it will.
     pub fn restart_unless_joined(&mut self) -> bool {
-        let restart = self.streams.is_none();
+        let restart = self.streams.is_none() || self.is_tentative();
         if restart {
             self.abort();
         }

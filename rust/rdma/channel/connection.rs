@@ -220,10 +220,15 @@ impl Connection {
                 immediate,
             });
         }
+        let finished = completions.stopped && completions.filled.is_empty();
+        if finished {
+            // An unread buffer keeps all this alive, perhaps for long.
+            completions.filled = Deque::default();
+        }
         Polled {
             sent: core::mem::take(&mut completions.sent),
             more: more || !completions.filled.is_empty(),
-            finished: completions.stopped && completions.filled.is_empty(),
+            finished,
         }
     }
 }

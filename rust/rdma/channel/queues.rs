@@ -61,6 +61,9 @@ use support::{
 /// The most requests that share a doorbell, and the most completions that are polled at once.
 pub(crate) const CHAIN: usize = 32;
 
+/// How many completions [`Connection::poll`](crate::Connection::poll) collects, if there are as many.
+pub const POLL_BATCH: usize = CHAIN;
+
 /// The longest inline message that we ask for.
 const INLINE: u32 = 192;
 

@@ -32,6 +32,9 @@ pub struct Device {
     pub max_segments: usize,
     /// The largest packet payload of the id's route, if it has one.
     pub path_mtu: Option<usize>,
+    /// If the device's DMA goes through bounce buffers, the size of their pool. A mapping holds a
+    /// part of that for as long as it exists, and all other devices of the host need the pool too.
+    pub bounce_pool: Option<usize>,
 }
 
 impl Device {
@@ -48,6 +51,7 @@ impl Device {
         // The name is copied, since a rename may change it.
         unsafe {
             let attrs = &(*device).attrs;
+            let bounce_pool = c::shim_dma_bounce_pool_size(c::shim_ib_dma_device(device));
             Ok(Self {
                 name: Name::new(&(&raw const (*device).name).read_volatile()),
                 port,
@@ -56,6 +60,7 @@ impl Device {
                 max_segments: c::shim_ib_max_send_sge(device).min(c::shim_ib_max_recv_sge(device))
                     as usize,
                 path_mtu: path.as_ref().and_then(|path| mtu_bytes(path.mtu.into())),
+                bounce_pool: (bounce_pool > 0).then_some(bounce_pool),
             })
         }
     }

@@ -145,6 +145,8 @@ pub struct Id<S> {
 
 impl<S> Drop for Id<S> {
     fn drop(&mut self) {
+        // Without a handle the owner has nothing to look at, and need not hear of the release.
+        self.shared.inbox.lock().waker = None;
         self.close();
     }
 }

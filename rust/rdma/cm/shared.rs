@@ -137,7 +137,7 @@ impl Shared {
             reaper,
         });
         let shared = Arc::pin_init(init, gfp()?)?;
-        job.start(Reaper::new(shared.clone()))?;
+        job.start_waiting(Reaper::new(shared.clone()))?;
         Ok(shared)
     }
 

@@ -22,6 +22,7 @@ use kernel::{
 use support::{
     executor::{
         Executor,
+        Runs,
         Spawner,
         Waker, //
     },
@@ -70,6 +71,11 @@ impl Stack {
 pub struct Cm(Spawner);
 
 impl Cm {
+    /// How often the reapers of its stack have run.
+    pub fn reaper_runs(&self) -> Runs {
+        self.0.runs()
+    }
+
     /// Makes an id with this local address, which wakes `waker` whenever something happens to it.
     ///
     /// This is `rdma_create_id` for a reliable connection in `RDMA_PS_TCP`, and `rdma_bind_addr`.

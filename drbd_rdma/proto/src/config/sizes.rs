@@ -2,11 +2,14 @@
 
 //! How large the windows and queues are. `docs/protocol.md` has the same as tables.
 
-use super::plan::{
-    BytePlan,
-    MessagePlan,
-    Plan,
-    EXTRA_SEGMENTS, //
+use super::{
+    c_pages,
+    plan::{
+        BytePlan,
+        MessagePlan,
+        Plan,
+        EXTRA_SEGMENTS, //
+    }, //
 };
 use crate::{
     identity::{
@@ -190,6 +193,11 @@ impl Sizes {
             self.messages(self.buffers.send.data, large, data),
             self.messages(self.buffers.send.control, false, PLAIN_IN_FLIGHT.control),
         )
+    }
+
+    /// The page size of a C peer, if the credits of its first grant show that it is larger than ours.
+    pub fn larger_page_size(&self, grant: PerStream<u32>) -> Option<usize> {
+        c_pages::larger_page_size(grant, self.page_size, self.buffers.receive)
     }
 
     /// What to tell the peer.

@@ -7,11 +7,15 @@ use core::time::Duration;
 /// How often a session that is not idle looks at its lanes: twice in DRBD's default `ping-timeout`.
 pub const TICK: Duration = Duration::from_millis(250);
 
-/// The longest that a close waits for accepted sends to reach the peer.
+/// The longest that a close waits for accepted sends to reach a peer that goes on acknowledging them.
 pub const LINGER: Duration = Duration::from_secs(3);
 
-/// The longest that DRBD is kept in a close: [`LINGER`], and as long again for the devices to stop.
-pub const CLOSE: Duration = LINGER.saturating_mul(2);
+/// How long a close waits for the peer's next acknowledgement. `drbdadm disconnect` waits for only
+/// one second, and a `drbdadm connect` fails until the close is done.
+pub const CLOSE_PATIENCE: Duration = Duration::from_millis(500);
+
+/// A close that has taken this long is waiting for a device to stop, and says so in the log.
+pub const SLOW_CLOSE: Duration = LINGER.saturating_mul(2);
 
 /// How long the lane of a removed path may wait for its sends. Those left count as lost with it.
 pub const DRAIN: Duration = Duration::from_secs(2);
@@ -52,7 +56,7 @@ pub struct DrbdTimeouts {
 /// The timeouts that follow DRBD's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Timeouts {
-    /// How long each phase of an attempt may take.
+    /// How long each phase of an attempt may take, and then the peer's first message.
     pub attempt: Duration,
     /// The longest pause between attempts.
     pub longest_pause: Duration,
@@ -66,8 +70,6 @@ pub struct Timeouts {
     pub lag: Duration,
     /// How long later messages may wait for a missing one.
     pub gap: Duration,
-    /// How long a close goes on waiting when all lanes are stuck.
-    pub stuck_close: Duration,
     /// How long a peer that has disconnected the last lane without a goodbye gets to come back.
     pub comeback: Duration,
 }
@@ -98,11 +100,14 @@ impl Timeouts {
             lag: (drbd.ping_timeout / 10).max(Duration::from_millis(30)),
             // Any stall that DRBD would ride out is shorter than this.
             gap: whole_ticks(drbd.ping_interval + drbd.ping_timeout + drbd.timeout),
-            // A peer that has been silent for this long is dead by DRBD's own measure.
-            stuck_close: whole_ticks(drbd.ping_timeout),
             // Writes wait meanwhile, and must not time out over it.
             comeback: whole_ticks(drbd.timeout / 2),
         }
+    }
+
+    /// The longest that a round trip is expected to take.
+    pub fn round_trip(&self) -> Duration {
+        self.attempt / 4
     }
 
     /// How long the connection manager gets for the address, and again for the route. Together

@@ -67,7 +67,7 @@ pub enum DialEvent {
     Dialling,
     /// It has refused the peer's request. Its own attempt or lane is unharmed.
     Refused(PathError),
-    /// The path has a lane.
+    /// The path has a lane, on which the peer has sent a valid message.
     Up(Joined),
     /// The attempt has failed, or the lane has been lost.
     Down(PathError),

@@ -47,10 +47,11 @@ impl Gap {
 }
 
 impl<D: Driver, F: Flow<D>> Lanes<D, F> {
-    /// Whether there is more than one lane, or one that is on its way out. Either needs ticks.
+    /// Whether there is more than one lane, or one that is new or on its way out. Each needs ticks.
     pub(super) fn need_watching(&self) -> bool {
         let draining = |state| matches!(state, State::Draining(_));
-        self.all().nth(1).is_some() || self.all().any(|lane| draining(lane.state))
+        self.all().nth(1).is_some()
+            || (self.all()).any(|lane| draining(lane.state) || !lane.is_understood())
     }
 
     /// Whether any lane has been stuck for no longer than `limit`.
@@ -68,7 +69,7 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
     }
 
     /// Lets a [`TICK`] pass.
-    pub(super) fn age(&mut self) {
+    pub(super) fn age(&mut self, timeouts: &Timeouts) {
         for lane in self.all_mut() {
             // What was awaited at the last tick, too, has been for at least a whole one.
             if !lane.stuck.is_zero() {
@@ -80,6 +81,11 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
                 }
                 State::Draining(_) => lane.close(PathError::Closed),
                 State::Active | State::Closing => {}
+            }
+            // The peer may be another program. Soft-iWARP can also overlook a first message.
+            lane.unheard = lane.unheard.map(|span| span.saturating_add(TICK));
+            if lane.unheard > Some(timeouts.attempt) {
+                lane.close(PathError::Unanswered);
             }
             lane.quiet = lane.quiet.saturating_add(TICK);
             if F::awaits(lane) {

@@ -6,6 +6,7 @@ use super::send_queue::SendQueue;
 use crate::{
     driver::{
         Driver,
+        LaneEvent,
         Link,
         Modelled,
         Polled, //
@@ -94,6 +95,8 @@ pub(super) struct Lane<D: Driver, F> {
     /// Why we have closed the connection, if it was us.
     error: Option<PathError>,
     pub(super) sends: SendQueue,
+    /// For how long it has waited for the peer's first valid message, until that comes.
+    pub(super) unheard: Option<Duration>,
     /// How long ago it last had a sign of life, counted in ticks.
     pub(super) quiet: Duration,
     /// For how much of that time one has been awaited.
@@ -110,6 +113,7 @@ impl<D: Driver, F: Flow<D>> Lane<D, F> {
             state: State::Active,
             error: None,
             sends,
+            unheard: Some(Duration::ZERO),
             quiet: Duration::ZERO,
             stuck: Duration::ZERO,
             large_packets: LargePackets::Untried,
@@ -129,10 +133,10 @@ impl<D: Driver, F: Flow<D>> Lane<D, F> {
     }
 
     /// Ends the connection. If that has already ended, the earlier reason stands, unless this one
-    /// is a violation.
+    /// is a bad message.
     pub(super) fn close(&mut self, error: PathError) {
         self.state = State::Closing;
-        if self.link.status().is_ok() || matches!(error, PathError::Violation(_)) {
+        if self.link.status().is_ok() || error.is_bad_message() {
             self.error = Some(error);
             self.link.close();
         }
@@ -150,8 +154,19 @@ impl<D: Driver, F: Flow<D>> Lane<D, F> {
         self.error.or_else(|| self.link.status().err())
     }
 
-    pub(super) fn has_violated(&self) -> bool {
-        matches!(self.error, Some(PathError::Violation(_)))
+    pub(super) fn has_had_bad_message(&self) -> bool {
+        self.error.is_some_and(PathError::is_bad_message)
+    }
+
+    /// Whether the peer has sent a valid message on this lane.
+    pub(super) fn is_understood(&self) -> bool {
+        self.unheard.is_none()
+    }
+
+    pub(super) fn note_valid_message(&mut self) {
+        if self.unheard.take().is_some() {
+            self.link.note(LaneEvent::Understood);
+        }
     }
 
     pub(super) fn note_sign_of_life(&mut self) {

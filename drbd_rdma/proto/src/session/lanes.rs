@@ -33,7 +33,6 @@ pub(super) struct Lanes<D: Driver, F: Flow<D>> {
     slots: D::Vec<Option<BoxedLane<D, F>>>,
     /// The slots from here on are empty. The data path looks at all before it, many times.
     used: usize,
-    last_id: LaneId,
 }
 
 impl<D: Driver, F: Flow<D>> Lanes<D, F> {
@@ -41,7 +40,6 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
         Ok(Self {
             slots: driver.collect(MAX_LANES, || Ok(None))?,
             used: 0,
-            last_id: LaneId::default(),
         })
     }
 
@@ -89,16 +87,14 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
         self.all_mut().find(|lane| lane.link.owns(buffer))
     }
 
-    pub(super) fn add(&mut self, mut lane: BoxedLane<D, F>) -> Result<LaneId, PathError> {
+    pub(super) fn add(&mut self, lane: BoxedLane<D, F>) -> Result<(), PathError> {
         // With a second lane, a silent one has to be noticed.
         self.all_mut().for_each(F::confirm);
         let free = self.slots.iter_mut().find(|slot| slot.is_none());
         let slot = free.ok_or(PathError::TooManyPaths)?;
-        self.last_id.0 += 1;
-        lane.id = self.last_id;
         *slot = Some(lane);
         self.recount();
-        Ok(self.last_id)
+        Ok(())
     }
 
     pub(super) fn take(&mut self, index: usize) -> Option<BoxedLane<D, F>> {
@@ -115,6 +111,12 @@ impl<D: Driver, F: Flow<D>> Lanes<D, F> {
     pub(super) fn close(&mut self, id: LaneId, error: PathError) {
         let found = self.all_mut().filter(|lane| lane.id == id);
         found.for_each(|lane| lane.close(error));
+    }
+
+    /// Closes the lane that a buffer has come from or, if that is gone, the first.
+    pub(super) fn blame(&mut self, buffer: &D::Buffer, error: PathError) {
+        let lane = self.all_mut().min_by_key(|lane| !lane.link.owns(buffer));
+        lane.into_iter().for_each(|lane| lane.close(error));
     }
 
     pub(super) fn close_all(&mut self, error: PathError) {

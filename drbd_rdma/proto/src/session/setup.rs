@@ -38,6 +38,7 @@ use crate::{
     },
     identity::{
         Identity,
+        Peer,
         Terms, //
     },
     wire::{
@@ -84,7 +85,7 @@ pub struct Candidate<D: Driver> {
 }
 
 /// What has come of [`Session::join`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Joined {
     /// The new lane.
     pub lane: LaneId,
@@ -169,16 +170,50 @@ impl<D: Driver> Session<D> {
             .agree(candidate.theirs.as_ref(), candidate.dialled)?;
         let first = self.streams.is_none();
         if first {
+            // The candidate has no streams if the session has dropped its own since the admission.
+            self.streams = Some(candidate.streams.take().ok_or(PathError::Closed)?);
             self.identity.settle(terms);
-            self.streams = candidate.streams.take();
         }
-        let lane = match (self.live(), candidate.lane.take()) {
-            (Some(AnyStreams::V1(streams)), Some(AnyLane::V1(lane))) => streams.add_lane(lane),
-            (Some(AnyStreams::V2(streams)), Some(AnyLane::V2(lane))) => streams.add_lane(lane),
+        self.last_lane.0 += 1;
+        let id = self.last_lane;
+        match (self.live(), candidate.lane.take()) {
+            (Some(AnyStreams::V1(streams)), Some(AnyLane::V1(mut lane))) => {
+                lane.id = id;
+                streams.add_lane(lane)
+            }
+            (Some(AnyStreams::V2(streams)), Some(AnyLane::V2(mut lane))) => {
+                lane.id = id;
+                streams.add_lane(lane)
+            }
             _ => Err(PathError::Closed),
         }?;
-        (self.wakeups.poller, self.wakeups.reader) = (true, true);
-        Ok(Joined { lane, terms, first })
+        self.wakeups.poller = true;
+        Ok(Joined {
+            lane: id,
+            terms,
+            first,
+        })
+    }
+
+    /// Whether the lane is still there, and the peer has sent a valid message on it.
+    pub(crate) fn is_understood(&self, id: LaneId) -> bool {
+        self.streams.as_ref().is_some_and(|any| {
+            on_either!(any, s => s.lanes().all().any(|lane| lane.id == id && lane.is_understood()))
+        })
+    }
+
+    /// Whether the peer could be any program: it has sent neither a greeting nor a valid message.
+    pub(super) fn is_tentative(&self) -> bool {
+        !self.heard_peer && self.terms().is_some_and(|terms| terms.peer == Peer::C)
+    }
+
+    /// Goes back to waiting for a first lane, if a tentative peer has lost its last. DRBD has not
+    /// heard of that peer, and the diallers go on with ever longer pauses.
+    pub(super) fn forget_tentative_peer(&mut self) {
+        if self.lanes().next().is_none() {
+            self.streams = None;
+            self.identity.unsettle();
+        }
     }
 
     /// Closes a lane, if it is still there.

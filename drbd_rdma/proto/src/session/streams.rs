@@ -18,7 +18,10 @@ use super::{
     Written, //
 };
 use crate::{
-    config::timeouts::Timeouts,
+    config::{
+        timeouts::Timeouts,
+        Config, //
+    },
     driver::{
         Driver,
         Payload, //
@@ -27,7 +30,6 @@ use crate::{
         Errno,
         PathError, //
     },
-    session::lane::LaneId,
     stream::Stream, //
 };
 
@@ -40,6 +42,8 @@ pub(super) struct Pass {
     pub(super) readable: bool,
     /// There is more room to write.
     pub(super) released: bool,
+    /// The peer, or its device, has acknowledged stream bytes.
+    pub(super) acknowledged: bool,
     /// The session cannot go on.
     pub(super) end: Option<End>,
 }
@@ -52,7 +56,7 @@ pub(super) trait Streams<D: Driver> {
 
     fn lanes_mut(&mut self) -> &mut Lanes<D, Self::Flow>;
 
-    fn add_lane(&mut self, lane: BoxedLane<D, Self::Flow>) -> Result<LaneId, PathError>;
+    fn add_lane(&mut self, lane: BoxedLane<D, Self::Flow>) -> Result<(), PathError>;
 
     /// Takes the start of `payload`, or all of it.
     fn write(&mut self, stream: Stream, payload: &mut impl Payload<D>) -> Result<Written, Errno>;
@@ -62,7 +66,7 @@ pub(super) trait Streams<D: Driver> {
     fn transmit(&mut self, held: bool) -> bool;
 
     /// Collects a batch of completions from each link.
-    fn poll_links(&mut self, timeouts: &Timeouts) -> Pass;
+    fn poll_links(&mut self, config: &Config) -> Pass;
 
     /// Takes the stream's next message, if it has arrived.
     fn take(&mut self, stream: Stream) -> Option<Incoming<D>>;
@@ -77,10 +81,16 @@ pub(super) trait Streams<D: Driver> {
     fn is_idle(&self) -> bool;
 
     /// Nothing more will be written, and the session wants to know when all has reached the peer.
+    ///
+    /// DRBD may now release its pages at any time. So the data stream ends before the first of them
+    /// that would still have to be posted.
     fn flush(&mut self);
 
-    /// Whether it has.
+    /// Whether all that can still be sent has reached the peer.
     fn is_flushed(&self) -> bool;
+
+    /// Whether some of DRBD's pages have been written, and are waiting to be posted.
+    fn has_unposted_pages(&self) -> bool;
 
     /// Whether the last lane has been lost in a way that the end of the peer's session would explain.
     fn suspects_peer_gone(&self) -> bool;

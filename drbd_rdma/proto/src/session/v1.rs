@@ -16,10 +16,7 @@ pub(super) use flow::Flow;
 
 use super::{
     incoming::Incoming,
-    lane::{
-        Flow as _,
-        LaneId, //
-    },
+    lane::Flow as _,
     lanes::{
         BoxedLane,
         Lanes, //
@@ -38,7 +35,8 @@ use crate::{
         timeouts::{
             Timeouts,
             TICK, //
-        }, //
+        },
+        Config, //
     },
     driver::{
         Driver,
@@ -65,7 +63,8 @@ pub(super) struct Messages<D: Driver> {
     lanes: Lanes<D, Flow<D>>,
     outgoing: PerStream<D::Box<RetransmitQueue<D>>>,
     incoming: PerStream<ReorderBuffer<D>>,
-    /// The session is closing, and wants to know promptly when all has reached the peer.
+    /// The session is closing, and wants to know promptly when all has reached the peer. None of
+    /// DRBD's pages is posted any more.
     flushing: bool,
 }
 
@@ -107,7 +106,7 @@ impl<D: Driver> Streams<D> for Messages<D> {
         &mut self.lanes
     }
 
-    fn add_lane(&mut self, mut lane: BoxedLane<D, Flow<D>>) -> Result<LaneId, PathError> {
+    fn add_lane(&mut self, mut lane: BoxedLane<D, Flow<D>>) -> Result<(), PathError> {
         lane.flow.next_control = self.outgoing.control.oldest();
         self.outgoing.data.limit_blocks(lane.flow.most_blocks);
         self.lanes.add(lane)
@@ -135,11 +134,11 @@ impl<D: Driver> Streams<D> for Messages<D> {
         false
     }
 
-    fn poll_links(&mut self, _: &Timeouts) -> Pass {
+    fn poll_links(&mut self, config: &Config) -> Pass {
         let mut pass = Pass::default();
         self.lanes.leave_cut_lanes();
         for index in self.lanes.indices() {
-            self.poll_link(index, &mut pass);
+            self.poll_link(index, config, &mut pass);
         }
         for stream in Stream::BOTH {
             pass.released |= self.outgoing[stream].release();
@@ -165,7 +164,7 @@ impl<D: Driver> Streams<D> for Messages<D> {
                 .filter(|lane| !lane.flow.credits.can_send(Stream::Data))
                 .for_each(|lane| lane.link.note(LaneEvent::Starved(TICK)));
         }
-        self.lanes.age();
+        self.lanes.age(timeouts);
         if let Some(error) = self.find_dead_end(timeouts) {
             self.lanes.close_all(error);
             return Some(End::Failed);
@@ -188,7 +187,13 @@ impl<D: Driver> Streams<D> for Messages<D> {
     }
 
     fn is_flushed(&self) -> bool {
-        self.outgoing.data.bytes() + self.outgoing.control.bytes() == 0
+        let data = &self.outgoing.data;
+        (data.bytes() == 0 || (self.flushing && data.starts_with_unposted_pages()))
+            && self.outgoing.control.bytes() == 0
+    }
+
+    fn has_unposted_pages(&self) -> bool {
+        self.outgoing.data.has_unposted_pages()
     }
 
     /// Such a loss has already ended the session.

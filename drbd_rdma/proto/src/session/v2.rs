@@ -13,6 +13,7 @@
 //! | `pool` | our own buffers on a lane |
 //! | `window` | a lane's round trips, and how much it may have in flight |
 //! | `standing` | whether a lane keeps up with the others |
+//! | `names` | the names by which the peer is told of a lost lane |
 //! | `flow` | all these for one lane, and the trailers that they go into |
 //! | `balance` | which lane gets the next data |
 //! | `transmit`, `receive` | what is posted and when, and what is made of arrivals and losses |
@@ -21,6 +22,7 @@ mod balance;
 mod credits;
 mod flow;
 mod inbox;
+mod names;
 mod outbox;
 mod pool;
 mod receive;
@@ -33,10 +35,7 @@ pub(super) use flow::Flow;
 
 use super::{
     incoming::Incoming,
-    lane::{
-        Lane,
-        LaneId, //
-    },
+    lane::Lane,
     lanes::{
         BoxedLane,
         Lanes, //
@@ -56,7 +55,8 @@ use crate::{
         timeouts::{
             Timeouts,
             TICK, //
-        }, //
+        },
+        Config, //
     },
     driver::{
         Driver,
@@ -76,6 +76,7 @@ use crate::{
 use core::time::Duration;
 use credits::Purpose;
 use inbox::Inbox;
+use names::Names;
 use outbox::Outbox;
 use standing::Standing;
 
@@ -106,6 +107,7 @@ pub(super) struct Bytes<D: Driver> {
     driver: D,
     plan: BytePlan,
     lanes: Lanes<D, Flow>,
+    names: Names,
     outgoing: PerStream<Outbox<D>>,
     incoming: PerStream<Inbox<D>>,
     /// The offset of the data that is to be sent next.
@@ -132,6 +134,7 @@ impl<D: Driver> Bytes<D> {
             driver: driver.clone(),
             plan: *plan,
             lanes: Lanes::new(driver)?,
+            names: Names::default(),
             outgoing: PerStream::new(outgoing(Stream::Data)?, outgoing(Stream::Control)?),
             incoming: PerStream::new(incoming()?, incoming()?),
             next_data: 0,
@@ -160,8 +163,15 @@ impl<D: Driver> Bytes<D> {
         let acknowledged = self.outgoing.data.acknowledged();
         if end > acknowledged {
             self.next_data = acknowledged;
+            self.withhold_pages_if_closing();
         }
         end > acknowledged
+    }
+
+    fn withhold_pages_if_closing(&mut self) {
+        if self.goodbye != Goodbye::Unsaid {
+            self.outgoing.data.end_before_pages(self.next_data);
+        }
     }
 
     /// How much data has yet to be sent.
@@ -181,7 +191,9 @@ impl<D: Driver> Streams<D> for Bytes<D> {
         &mut self.lanes
     }
 
-    fn add_lane(&mut self, mut lane: BoxedLane<D, Flow>) -> Result<LaneId, PathError> {
+    fn add_lane(&mut self, mut lane: BoxedLane<D, Flow>) -> Result<(), PathError> {
+        let in_use = |name| self.lanes.all().any(|other| other.flow.name == name);
+        lane.flow.name = self.names.next(in_use);
         if self.peer != Presence::Parting {
             self.peer = Presence::Present;
         }
@@ -215,11 +227,11 @@ impl<D: Driver> Streams<D> for Bytes<D> {
         more
     }
 
-    fn poll_links(&mut self, timeouts: &Timeouts) -> Pass {
+    fn poll_links(&mut self, config: &Config) -> Pass {
         let mut pass = Pass::default();
         self.lanes.leave_cut_lanes();
         for index in self.lanes.indices() {
-            self.poll_link(index, timeouts, &mut pass);
+            self.poll_link(index, &config.timeouts, &mut pass);
         }
         if self
             .lanes
@@ -252,13 +264,9 @@ impl<D: Driver> Streams<D> for Bytes<D> {
                 lane.link.note(LaneEvent::Starved(TICK));
             }
         }
-        self.lanes.age();
+        self.lanes.age(timeouts);
         for lane in self.lanes.all_mut() {
             lane.flow.tick(&self.plan);
-            // Soft-iWARP can overlook a first message, and nothing else may follow that.
-            if lane.flow.peer_name == 0 && lane.quiet > timeouts.attempt {
-                lane.close(PathError::Unanswered);
-            }
         }
         if self.incoming.data.age_gap() > timeouts.gap {
             self.lanes.close_all(PathError::Gap);
@@ -286,6 +294,7 @@ impl<D: Driver> Streams<D> for Bytes<D> {
 
     fn flush(&mut self) {
         self.goodbye = Goodbye::Said;
+        self.withhold_pages_if_closing();
         for lane in self.lanes.all_mut() {
             lane.flow.wants_answer = true;
         }
@@ -293,6 +302,10 @@ impl<D: Driver> Streams<D> for Bytes<D> {
 
     fn is_flushed(&self) -> bool {
         self.outgoing.data.len() + self.outgoing.control.len() == 0 && self.goodbye != Goodbye::Said
+    }
+
+    fn has_unposted_pages(&self) -> bool {
+        self.outgoing.data.first_page(self.next_data).is_some()
     }
 
     fn suspects_peer_gone(&self) -> bool {

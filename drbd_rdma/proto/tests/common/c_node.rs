@@ -28,6 +28,22 @@ impl CSizes {
         sends: PerStream::new(258, 8),
         divisor: PerStream::new(8, 8),
     };
+
+    /// Those of a node with pages of this size, and with this `rcvbuf-size` and
+    /// `rdma-ctrl-rcvbuf-size`. A buffer setting counts in blocks, whatever the page size.
+    pub fn on_host(page_size: u32, receive: PerStream<u32>) -> Self {
+        let blocks = |settings: PerStream<u32>| {
+            let set = |stream| Some(settings[stream]).filter(|&bytes| bytes > 0);
+            let data = set(Stream::Data).unwrap_or((1 << 20) + 2 * page_size);
+            let control = set(Stream::Control).unwrap_or((data / 64).max(8 * page_size));
+            PerStream::new(data / BLOCK as u32, control / BLOCK as u32)
+        };
+        Self {
+            window: PerStream::from_fn(|stream| blocks(receive)[stream] / 2),
+            sends: blocks(PerStream::default()),
+            ..Self::DEFAULT
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -24,6 +24,7 @@ pub fn default_config() -> Config {
     Config {
         sizes: Sizes::new(Buffers::default(), BLOCK, true),
         timeouts: Timeouts::new(DRBD_DEFAULTS),
+        check_page_size: true,
         first: Seq::FIRST,
     }
 }

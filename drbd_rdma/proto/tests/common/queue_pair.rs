@@ -5,7 +5,7 @@
 use super::host::{allocate, Fragment, AT_THE_LIMIT};
 use proto::{
     Errno, Grant, Immediate, Instant, LaneEvent, Link, Need, PathError, PerStream, Polled, Queues,
-    Received, Stream, Trailer, WorkRequest, OVER_THE_LIMIT, SMALL,
+    Received, Stream, Trailer, WorkRequest, CANNOT_MAP, OVER_THE_LIMIT, SMALL,
 };
 use std::{
     collections::VecDeque,
@@ -168,9 +168,14 @@ pub struct QueuePair {
     /// Completions that have not been polled.
     pub acknowledged: usize,
     received: VecDeque<Received<Buffer>>,
+    /// The most messages that one poll collects, and how many of `received` the last has left.
+    pub batch: usize,
+    uncollected: usize,
     pub error: Option<PathError>,
     pub stopped: bool,
     pub broken: Option<Call>,
+    /// The largest receive buffer for which the bounce buffers have room.
+    pub largest_mapping: usize,
     pub events: Events,
 }
 
@@ -189,9 +194,12 @@ impl QueuePair {
             posted: Vec::new(),
             acknowledged: 0,
             received: VecDeque::new(),
+            batch: usize::MAX,
+            uncollected: 0,
             error: None,
             stopped: false,
             broken: None,
+            largest_mapping: usize::MAX,
             events: Events::default(),
         }
     }
@@ -292,6 +300,7 @@ impl Link for QueuePair {
 
     fn poll(&mut self) -> Polled {
         let sent = std::mem::take(&mut self.acknowledged);
+        self.uncollected = self.received.len().saturating_sub(self.batch);
         // As a device does after a full batch, it claims that there may be more.
         Polled {
             sent,
@@ -301,7 +310,7 @@ impl Link for QueuePair {
     }
 
     fn next_received(&mut self) -> Option<Received<Buffer>> {
-        self.received.pop_front()
+        (self.received.len() > self.uncollected).then(|| self.received.pop_front())?
     }
 
     fn owns(&self, buffer: &Buffer) -> bool {
@@ -321,6 +330,9 @@ impl Link for QueuePair {
             return Err(OVER_THE_LIMIT);
         }
         allocate(size, need)?;
+        if size > self.largest_mapping {
+            return Err(CANNOT_MAP);
+        }
         self.returned
             .push(size.next_power_of_two().max(self.page_size));
         Ok(())

@@ -6,12 +6,12 @@ use crate::common::{
     host::Host,
     manager::{private_data, Dialler, Manager, News, Request, Script, Sent},
     node::{default_config, greeting, Node},
-    queue_pair::Name,
+    queue_pair::{Name, Packet},
 };
 use proto::{
-    Config, DialEvent, End, Framing, Greeting, Input, Instant, Mtus,
+    Cause, Config, DialEvent, End, Framing, Grant, Greeting, Input, Instant, Mtus,
     PathError::{self, *},
-    Phase, Refusal, Session, Timeouts, Violation, Wire, MAX_LANES,
+    PerStream, Phase, Refusal, Session, Stream, Timeouts, Trailer, Violation, Wire, MAX_LANES,
 };
 use std::time::Duration;
 
@@ -72,9 +72,33 @@ impl Path {
         path
     }
 
+    /// The peer accepts our request, and sends its first message.
+    fn meet(&mut self, theirs: Option<Greeting>) {
+        self.hear(News::Established(private_data(theirs)));
+        assert_eq!(self.script.events, []);
+        let grant = Grant {
+            credits: PerStream::new(8, 8),
+            payer: Stream::Control,
+        };
+        let trailer = Trailer {
+            lane: 1,
+            wish: proto::Stock {
+                count: 8,
+                size: proto::BLOCK,
+            },
+            ..Trailer::default()
+        };
+        let first = theirs.map_or(Packet::grant(grant), |_| {
+            Packet::new(None, &trailer.encode())
+        });
+        self.session.links_mut().next().unwrap().receive(first);
+        self.session.poll_links();
+        self.hear(News::None);
+    }
+
     fn up(theirs: Option<Greeting>) -> Self {
         let mut path = Self::calling();
-        path.hear(News::Established(private_data(theirs)));
+        path.meet(theirs);
         assert!(matches!(path.script.events[..], [DialEvent::Up(joined)] if joined.first));
         path
     }
@@ -150,8 +174,58 @@ fn pauses_double_up_to_the_longest_and_start_over_after_a_lane() {
     let pauses = [0; 7].map(|random| path.pause_after(NoListener, random));
     assert_eq!(pauses, [100, 200, 400, 800, 1600, 2048, 2048]);
     path.call();
-    path.hear(News::Established(private_data(None)));
+    path.meet(None);
     assert_eq!(path.pause_after(Silent, 0), 100);
+}
+
+#[test]
+fn a_lane_without_a_first_message_is_not_announced_and_the_pauses_go_on_growing() {
+    let mut path = Path::new();
+    let pauses = [(); 6].map(|()| {
+        path.call();
+        path.hear(News::Established(private_data(None)));
+        path.hear(News::None);
+        assert_eq!(path.script.events, []);
+        (path.session.links_mut()).for_each(|link| link.stop(Disconnected));
+        path.session.poll_links();
+        path.pause_after(NotDrbd, 0)
+    });
+    assert_eq!(pauses, [100, 200, 400, 800, 1600, 2048]);
+}
+
+#[test]
+fn a_path_is_announced_once() {
+    let mut path = Path::up(None);
+    path.hear(News::None);
+    assert_eq!(path.script.events, []);
+}
+
+#[test]
+fn an_answer_without_a_greeting_is_not_that_of_a_peer_that_sends_them() {
+    let mut path = Path {
+        session: Path::up(Some(greeting(9))).session,
+        ..Path::new()
+    };
+    path.call();
+    path.hear(News::Established(private_data(None)));
+    assert_eq!(path.script.events, [DialEvent::Down(NotDrbd)]);
+}
+
+#[test]
+fn a_wake_up_is_not_taken_for_a_deadline_in_any_phase() {
+    let mut pausing = Path::new();
+    pausing.pause_after(NoDevice, 0);
+    let mut resolving = Path::new();
+    resolving.after(Duration::ZERO);
+    let mut answering = Path::new();
+    answering.answer(Request::new(1, None));
+    for mut path in [pausing, resolving, Path::calling(), answering] {
+        let before = path.dialler.clone();
+        assert_eq!(path.hear(News::None), None);
+        assert_eq!(path.after(Duration::from_millis(99)), []);
+        assert_eq!(path.dialler, before);
+        assert!(path.dialler.deadline() > Some(path.script.now));
+    }
 }
 
 #[test]
@@ -164,6 +238,34 @@ fn pauses_are_short_while_connected_or_if_nothing_has_left_the_node() {
             [800, 1000, 1000]
         );
     }
+}
+
+#[test]
+fn pauses_start_over_once_a_cause_on_this_node_is_mended() {
+    let mut path = Path::new();
+    (0..6).for_each(|_| _ = path.pause_after(NoDevice, 0));
+    let pauses = [(); 2].map(|()| path.pause_after(Refusal::Busy.into(), 0));
+    assert_eq!(pauses, [100, 200]);
+}
+
+#[test]
+fn a_request_that_has_had_no_answer_for_a_round_trip_yields_to_a_lower_session_too() {
+    for (millis, refusal) in [(500, Some(Refusal::Busy)), (501, None)] {
+        let mut path = Path::calling();
+        path.after(Duration::from_millis(millis));
+        assert_eq!(path.answer(Request::new(1, Some(greeting(4)))), refusal);
+    }
+}
+
+#[test]
+fn a_failed_allocation_counts_as_a_lack_of_memory() {
+    let causes = [
+        proto::OUT_OF_MEMORY,
+        proto::OVER_THE_LIMIT,
+        proto::Errno(-5),
+    ]
+    .map(|errno| PathError::of_call(errno).cause().unwrap());
+    assert_eq!(causes, [Cause::Memory, Cause::Memory, Cause::Device]);
 }
 
 #[test]

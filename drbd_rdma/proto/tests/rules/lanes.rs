@@ -10,7 +10,7 @@ use crate::{
     solo::{Seen, Solo, LARGE, OURS, TOWARDS_C},
 };
 use proto::{
-    timeouts::{DRAIN, LINGER, TICK},
+    timeouts::{DRAIN, TICK},
     Buffers, Config, Device, DeviceLimits, End, Ending, Framing, Greeting, LaneEvent, MessagePlan,
     PathError::{self, *},
     Plan, Refusal, Sizes,
@@ -179,44 +179,6 @@ fn the_idle_lane_of_a_removed_path_is_closed_too() {
     let lane = solo.open(0, 100);
     solo.node.call(|session| session.drain_lane(lane));
     assert_eq!(time_until(&mut solo, |solo| solo.is_closed(0)), TICK);
-}
-
-#[test]
-fn a_close_sends_what_is_held_and_ends_when_the_peer_has_it() {
-    let mut solo = Solo::new(OURS, 1);
-    solo.write(Data, 1);
-    solo.node.close();
-    assert_eq!(solo.posted(0), [Seen::Data(1), Seen::Probe]);
-    assert_eq!((solo.end(), solo.join(1)), (None, Err(Closed)));
-    solo.acknowledge(0, 2);
-    assert_eq!(solo.node.session.outcome(), None);
-    assert_eq!(solo.end(), Some(End::Closed));
-
-    let mut solo = Solo::new(OURS, 1);
-    solo.start(
-        Data,
-        Write {
-            remaining: 1,
-            more: true,
-            ..Write::default()
-        },
-    );
-    solo.node.close();
-    assert_eq!(solo.signals(0), [true]);
-}
-
-#[test]
-fn a_close_gives_up_on_a_silent_peer_soon_and_on_one_that_does_not_read_later() {
-    let stuck_close = default_config().timeouts.stuck_close;
-    for (credits, wait) in [(100, stuck_close + 2 * TICK), (0, LINGER)] {
-        let mut solo = Solo::new(OURS, 0);
-        solo.open(0, credits);
-        solo.write(Data, 1);
-        solo.node.close();
-        let over = |solo: &mut Solo| solo.node.session.is_over();
-        assert_eq!(time_until(&mut solo, over), wait);
-        assert_eq!(solo.end(), Some(End::Closed));
-    }
 }
 
 #[test]

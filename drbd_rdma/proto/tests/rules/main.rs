@@ -2,6 +2,7 @@
 
 //! The protocol's rules one by one: examples, and properties over seeded random input.
 
+mod closing;
 #[path = "../common/mod.rs"]
 mod common;
 mod dial;
@@ -10,15 +11,20 @@ mod framing;
 mod health;
 mod identity;
 mod lanes;
+mod listen;
+mod page_sizes;
 mod parsing;
 mod peer_input;
 mod receive;
 mod sizes;
 mod solo;
+mod stalls;
+mod strangers;
 mod timeouts;
 mod transmit;
 mod version_2;
 mod wakeups;
+mod wrapping;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -47,7 +47,7 @@ fn even_an_only_lane_is_replaced_if_the_peer_never_says_a_word_on_it() {
     duo.tick(1);
     assert_eq!([0, 1].map(|side| duo.net.end(side, 0)), [Half::Failed; 2]);
     duo.net.stop(0, 0).unwrap();
-    assert!(duo.node(0).session.is_connected());
+    assert!(!duo.node(0).session.is_over());
 }
 
 #[test]
@@ -201,6 +201,43 @@ fn at_the_limit_on_memory_a_lane_keeps_its_buffers_while_busy_and_frees_them_aft
     assert_eq!(duo.figures(1).buffer_bytes, grown);
     duo.tick(2 * usize::from(MEMORY_TICKS) + 2);
     assert!(duo.figures(1).buffer_bytes <= idle);
+}
+
+#[test]
+fn a_buffer_that_cannot_be_mapped_stops_growth_and_no_smaller_one_is_tried() {
+    let mut duo = Duo::new(1);
+    let idle = duo.figures(1).buffer_bytes;
+    duo.on_link(1, 0, |link| link.largest_mapping = 4 * BLOCK);
+    duo.write(Data, 4 * MIB);
+    duo.settle();
+    assert!(duo.is_delivered());
+    assert_eq!(duo.figures(1).buffer_bytes, idle);
+}
+
+#[test]
+fn lanes_that_replace_each_other_do_not_grow_while_the_reader_is_a_whole_buffer_behind() {
+    let mut duo = Duo::new(1);
+    let idle = duo.figures(1).buffer_bytes;
+    duo.stalled = true;
+    let mut replace_the_lane = || {
+        if duo.net.can_write(0, Data) {
+            duo.write(Data, 16 * MIB);
+        }
+        duo.tick(1);
+        let held = duo.figures(1).buffer_bytes;
+        duo.net.fail(0, 0).unwrap();
+        (0..2).for_each(|side| duo.net.stop(side, 0).unwrap());
+        (0..2).for_each(|side| duo.net.join(side, 0).unwrap());
+        duo.sent.clear();
+        held
+    };
+    let pools = [(); 30].map(|()| replace_the_lane());
+    assert!(pools[0] > MIB, "{pools:?}");
+    assert_eq!(pools[20..], [idle; 10]);
+    assert!(pools.iter().sum::<usize>() < 40 * MIB, "{pools:?}");
+    duo.stalled = false;
+    duo.tick(2);
+    assert!(duo.is_delivered());
 }
 
 #[test]

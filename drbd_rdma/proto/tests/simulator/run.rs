@@ -396,6 +396,11 @@ impl<'a> Run<'a> {
                 .iter()
                 .all(|&stream| run.net.can_write(0, stream))
         })?;
+        // DRBD pushes its last packet, and that waits for its pages to be posted.
+        (self.net).on(0, |node| node.call(|session| session.hint(Hint::Push)))?;
+        self.calm_until("posted", |run| {
+            (run.net.nodes[0].ours()).is_none_or(|node| !node.session.has_unposted_pages())
+        })?;
         self.closing = true;
         self.net.on(0, Node::close)?;
         self.calm_until("closed", |run| {

@@ -230,11 +230,6 @@ impl<D: Driver> Lane<D, Flow<D>> {
         self.flow.last_arrival.0.replace(immediate) == Some(immediate) && !self.is_active()
     }
 
-    /// Whether nothing has arrived yet.
-    pub(super) fn is_new(&self) -> bool {
-        self.flow.last_arrival.0.is_none()
-    }
-
     /// Books a message that the peer has paid for with a credit of `payer`, and that brings `credits`.
     pub(super) fn book(&mut self, payer: Stream, credits: PerStream<u32>) -> Result<(), Violation> {
         self.flow.credits.fill(payer)?;

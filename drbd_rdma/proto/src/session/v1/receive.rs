@@ -4,6 +4,7 @@
 
 use super::Messages;
 use crate::{
+    config::Config,
     driver::{
         Driver,
         LaneEvent,
@@ -13,6 +14,7 @@ use crate::{
     error::{
         PathError,
         Violation,
+        RETRIES_EXCEEDED,
         TOO_LONG_FOR_THE_PEER,
         TOO_LONG_FOR_US, //
     },
@@ -32,19 +34,49 @@ use crate::{
 /// The length of a credit message of `rdma2`, which starts as the C transport's does.
 const RDMA2_GRANT: usize = 20;
 
+/// Why a lane has been lost whose peer has sent no greeting, and so should be the C transport.
+/// `understood` says whether that peer has sent a valid message.
+fn explain_loss_to_c(error: PathError, understood: bool) -> PathError {
+    match error {
+        // These have a cause of their own, whoever the peer is.
+        PathError::Completion(RETRIES_EXCEEDED) | PathError::Violation(Violation::Rdma2) => error,
+        PathError::Unanswered
+        | PathError::Disconnected
+        | PathError::Completion(_)
+        | PathError::Violation(_)
+            if !understood =>
+        {
+            PathError::NotDrbd
+        }
+        // The C transport's messages and buffers are as long as its pages, and so are ours.
+        PathError::Completion(TOO_LONG_FOR_US | TOO_LONG_FOR_THE_PEER) => PathError::PageSize,
+        _ => error,
+    }
+}
+
 impl<D: Driver> Messages<D> {
     /// Returns `None` if there is no such lane.
-    pub(super) fn poll_link(&mut self, index: usize, pass: &mut Pass) -> Option<()> {
+    pub(super) fn poll_link(
+        &mut self,
+        index: usize,
+        config: &Config,
+        pass: &mut Pass,
+    ) -> Option<()> {
         let lane = self.lanes.get_mut(index)?;
         let polled = lane.poll();
         pass.more |= polled.more;
         for (stream, seq) in (0..polled.sent).filter_map(|_| lane.complete()) {
             self.outgoing[stream].delivered(seq);
+            pass.acknowledged = true;
         }
         while let Some(received) = self.lanes.get_mut(index)?.link.next_received() {
-            if let Err(violation) = self.receive(index, received) {
-                self.lanes.get_mut(index)?.close(violation.into());
-                pass.end = Some(End::Failed);
+            if let Err(error) = self.receive(index, received, config) {
+                let lane = self.lanes.get_mut(index)?;
+                lane.close(error);
+                // Another program at the address of one path must not harm the other paths.
+                if lane.is_understood() || matches!(error, PathError::LargerPages(_)) {
+                    pass.end = Some(End::Failed);
+                }
             }
         }
         if polled.finished {
@@ -53,7 +85,12 @@ impl<D: Driver> Messages<D> {
         Some(())
     }
 
-    fn receive(&mut self, index: usize, received: Received<D::Buffer>) -> Result<(), Violation> {
+    fn receive(
+        &mut self,
+        index: usize,
+        received: Received<D::Buffer>,
+        config: &Config,
+    ) -> Result<(), PathError> {
         let Received {
             buffer,
             len,
@@ -63,19 +100,22 @@ impl<D: Driver> Messages<D> {
             return Ok(());
         };
         lane.link.note(LaneEvent::Received(len));
-        // After a violation, nothing that follows on the lane can be trusted.
-        if lane.has_violated() {
+        if lane.has_had_bad_message() {
             return Ok(());
         }
-        let first = lane.is_new();
         let body = D::contents(&buffer).get(..len).ok_or(Violation::Frame)?;
         match Immediate::decode(immediate.ok_or(Violation::Stream)?)? {
             immediate if lane.is_echo(immediate) => {}
             Immediate::Grant if len == RDMA2_GRANT && !self.plan.failover => {
-                return Err(Violation::Rdma2)
+                return Err(Violation::Rdma2.into())
             }
             Immediate::Grant => {
                 let grant = Grant::decode(body)?;
+                if config.check_page_size && !self.plan.failover && !lane.is_understood() {
+                    if let Some(size) = config.sizes.larger_page_size(grant.credits) {
+                        return Err(PathError::LargerPages(size));
+                    }
+                }
                 lane.book(grant.payer, grant.credits)?;
                 lane.recycle(grant.payer, buffer);
             }
@@ -93,9 +133,7 @@ impl<D: Driver> Messages<D> {
                 }
             }
         }
-        if first {
-            lane.link.note(LaneEvent::Understood);
-        }
+        lane.note_valid_message();
         Ok(())
     }
 
@@ -104,12 +142,10 @@ impl<D: Driver> Messages<D> {
     /// Only now may its messages be sent again: until then, the device could still complete them.
     fn remove_lane(&mut self, index: usize) -> Option<End> {
         let failover = self.plan.failover;
-        let (mut lane, error) = self.lanes.remove(index, failover, |error| match error {
-            // The C transport's messages and buffers are as long as its pages, and so are ours.
-            PathError::Completion(TOO_LONG_FOR_US | TOO_LONG_FOR_THE_PEER) if !failover => {
-                PathError::PageSize
-            }
-            _ => error,
+        let understood = self.lanes.get(index)?.is_understood();
+        let (mut lane, error) = self.lanes.remove(index, failover, |error| match failover {
+            true => error,
+            false => explain_loss_to_c(error, understood),
         })?;
         let recalled = Stream::BOTH.map(|stream| self.outgoing[stream].recall(index));
         if self.lanes.is_empty() && !(failover && error.is_transient()) {

@@ -51,6 +51,17 @@ pub(super) struct Outgoing<D: Driver> {
     delivery: Delivery,
 }
 
+impl<D: Driver> Outgoing<D> {
+    /// Whether some of its blocks are DRBD's own pages.
+    pub(super) fn has_drbds_pages(&self) -> bool {
+        self.blocks.len() > self.copies.len()
+    }
+
+    fn has_unposted_pages(&self) -> bool {
+        self.delivery == Delivery::Unsent && self.has_drbds_pages()
+    }
+}
+
 #[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
 pub(super) struct RetransmitQueue<D: Driver> {
     /// What a message's packer starts as.
@@ -112,6 +123,22 @@ impl<D: Driver> RetransmitQueue<D> {
 
     pub(super) fn oldest(&self) -> Seq {
         self.oldest
+    }
+
+    /// All messages that have not been released, oldest first.
+    fn messages(&self) -> impl Iterator<Item = &Outgoing<D>> {
+        let sealed = (0..).map_while(|place| self.sealed.get(place));
+        sealed.chain([&self.open])
+    }
+
+    /// Whether any message is waiting to be posted, and has some of DRBD's pages.
+    pub(super) fn has_unposted_pages(&self) -> bool {
+        self.messages().any(Outgoing::has_unposted_pages)
+    }
+
+    /// Whether the oldest message is such a one.
+    pub(super) fn starts_with_unposted_pages(&self) -> bool {
+        (self.messages().next()).is_some_and(Outgoing::has_unposted_pages)
     }
 
     /// From now on, puts no more than `most` blocks into a message.

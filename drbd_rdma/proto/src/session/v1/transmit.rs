@@ -70,7 +70,11 @@ impl<D: Driver> Messages<D> {
         }
         let queue = &self.outgoing[stream];
         let unsent = queue.first_unsent()?;
-        let (best, _) = self.best_lane(stream, queue.get(unsent)?.blocks.len())?;
+        let message = queue.get(unsent)?;
+        if self.flushing && message.has_drbds_pages() {
+            return None;
+        }
+        let (best, _) = self.best_lane(stream, message.blocks.len())?;
         (best == index).then_some(unsent)
     }
 

@@ -97,6 +97,8 @@ pub(in crate::session) struct Flow {
     seen: Tally,
     /// The stream bytes that have arrived since the last question.
     received_since_asked: usize,
+    /// Our name for this lane on the wire, which it gets when it joins.
+    pub(super) name: u16,
     /// The peer's name for this lane, or 0 before its first message.
     pub(super) peer_name: u16,
     /// Our name for a lane of whose loss the peer has yet to be told, or 0.
@@ -133,6 +135,7 @@ impl Flow {
             owes_answer: false,
             seen: Tally::default(),
             received_since_asked: 0,
+            name: 0,
             peer_name: 0,
             lost: 0,
         };
@@ -231,11 +234,6 @@ impl<D: Driver> lane::Flow<D> for Flow {
 }
 
 impl<D: Driver> Lane<D, Flow> {
-    /// Our name for this lane on the wire.
-    pub(super) fn name(&self) -> u16 {
-        (self.id.0 % u64::from(u16::MAX)) as u16 + 1
-    }
-
     /// Whether anything at all can be staged.
     pub(super) fn is_open(&self) -> bool {
         self.is_active() && self.flow.may_send && self.sends.has_room()
@@ -256,7 +254,7 @@ impl<D: Driver> Lane<D, Flow> {
             seen: self.flow.seen,
             grant: self.flow.pool.unannounced(),
             wish: self.flow.wish.get(),
-            lane: self.name(),
+            lane: self.flow.name,
             lost: self.flow.lost,
             ..trailer
         };
@@ -326,9 +324,7 @@ impl<D: Driver> Lane<D, Flow> {
         if self.large_packets == LargePackets::Tried && flow.window.has_seen(flow.first_large) {
             self.large_packets = LargePackets::Delivered;
         }
-        if core::mem::replace(&mut flow.peer_name, trailer.lane) == 0 {
-            self.link.note(LaneEvent::Understood);
-        }
+        flow.peer_name = trailer.lane;
         Ok(trip)
     }
 

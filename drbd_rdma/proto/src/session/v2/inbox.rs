@@ -29,6 +29,8 @@ pub(super) struct Inbox<D: Driver> {
     received: u64,
     /// The length of all messages.
     bytes: usize,
+    /// The size of their buffers.
+    memory: usize,
     gap: Gap,
 }
 
@@ -39,6 +41,7 @@ impl<D: Driver> Inbox<D> {
             ready: 0,
             received: 0,
             bytes: 0,
+            memory: 0,
             gap: Gap::default(),
         })
     }
@@ -49,6 +52,10 @@ impl<D: Driver> Inbox<D> {
 
     pub(super) fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        self.memory
     }
 
     /// Makes room for `count` more messages if memory is at hand, and tells whether there is that.
@@ -79,6 +86,7 @@ impl<D: Driver> Inbox<D> {
             return Err(Violation::TooFarAhead);
         }
         self.bytes += message.len;
+        self.memory += D::size(&message.buffer);
         let mut place = self.messages.len();
         self.messages.push((offset, message));
         while place > self.ready && (self.messages.get(place - 1)).is_some_and(|m| m.0 > offset) {
@@ -106,6 +114,7 @@ impl<D: Driver> Inbox<D> {
         self.ready = self.ready.checked_sub(1)?;
         let (_, message) = self.messages.pop()?;
         self.bytes -= message.len;
+        self.memory -= D::size(&message.buffer);
         Some(message)
     }
 

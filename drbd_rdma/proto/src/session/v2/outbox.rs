@@ -101,6 +101,7 @@ pub(super) struct Outbox<D: Driver> {
     acknowledged: u64,
     /// No byte from this offset on has ever been sent.
     sent: u64,
+    /// No byte from this offset on will be sent. Until a close, it follows the last that was written.
     end: u64,
 }
 
@@ -158,6 +159,19 @@ impl<D: Driver> Outbox<D> {
                 break;
             }
         }
+    }
+
+    /// The offset of the first byte from `offset` on that lies in DRBD's pages.
+    pub(super) fn first_page(&self, offset: u64) -> Option<u64> {
+        let mut extents = self.extents_from(self.place_of(offset));
+        Some(extents.find(|extent| extent.is_shared())?.start.max(offset))
+    }
+
+    /// Ends the stream before that byte. Nothing may be written afterwards.
+    pub(super) fn end_before_pages(&mut self, offset: u64) {
+        self.end = self
+            .first_page(offset)
+            .map_or(self.end, |page| page.min(self.end));
     }
 
     /// Gives up the room that it has gained, if it is empty.
@@ -265,7 +279,7 @@ impl<D: Driver> Outbox<D> {
             place: self.place_of(start),
             ..Cut::default()
         };
-        for extent in self.extents_from(cut.place) {
+        for extent in (self.extents_from(cut.place)).take_while(|extent| extent.start < self.end) {
             let (left, free) = ((extent.end() - cut.end()) as usize, room - cut.len);
             let len = match extent.source {
                 Source::Copied(..) if cut.len == 0 && (left <= MOST_LEAD || fragments == 0) => {

@@ -19,6 +19,7 @@ use crate::{
     error::{
         Errno,
         Violation,
+        CANNOT_MAP,
         OVER_THE_LIMIT, //
     },
     wire::trailer::Stock, //
@@ -143,7 +144,8 @@ impl Pool {
                 (self.count, self.bytes) = (self.count + 1, self.bytes + size);
                 self.note_empty(size);
             }
-            Err(OVER_THE_LIMIT) => self.cap(),
+            // Smaller buffers would only use up the last of the bounce buffers, which disks need too.
+            Err(OVER_THE_LIMIT | CANNOT_MAP) => self.cap(),
             Err(_) => self.refused = Some(size),
         }
         added.is_ok()

@@ -24,6 +24,7 @@ use crate::{
     },
     session::{
         incoming::Incoming,
+        lane::Lane,
         streams::Pass,
         End, //
     },
@@ -43,8 +44,16 @@ impl<D: Driver> Bytes<D> {
         timeouts: &Timeouts,
         pass: &mut Pass,
     ) -> Option<()> {
-        let polled = self.lanes.get_mut(index)?.poll();
+        let lane = self.lanes.get_mut(index)?;
+        let polled = lane.poll();
         pass.more |= polled.more;
+        // On a slow link, the peer's software answers less often than its device.
+        pass.acknowledged |= polled.sent > 0 && lane.flow.window.in_flight().bytes > 0;
+        // The unread buffers of lost lanes stay in the inbox. Without this limit, each lane that
+        // replaces one would add as much again.
+        if self.incoming.data.memory() > self.plan.receive {
+            lane.flow.pool.cap();
+        }
         while let Some(received) = self.lanes.get_mut(index)?.link.next_received() {
             if let Err(violation) = self.receive(index, received, timeouts, pass) {
                 self.lanes.get_mut(index)?.close(violation.into());
@@ -103,8 +112,11 @@ impl<D: Driver> Bytes<D> {
         if let Some(buffer) = done {
             lane.recycle(buffer, &self.plan);
         }
+        let acknowledged = self.note(&trailer)?;
+        (self.lanes.get_mut(index).into_iter()).for_each(Lane::note_valid_message);
+        pass.acknowledged |= acknowledged;
         // An answer may have widened the window.
-        pass.released |= self.note(&trailer)? || trip.is_some();
+        pass.released |= acknowledged || trip.is_some();
         trip.and_then(|trip| self.judge(index, trip, timeouts));
         Ok(())
     }
@@ -158,6 +170,7 @@ impl<D: Driver> Bytes<D> {
             PathError::Completion(FLUSHED) if parting => PathError::Disconnected,
             _ => error,
         })?;
+        self.names.retire(lane.flow.name);
         let resends = self.resend_unless_acknowledged(lane.flow.data_end);
         // Our disconnect may not get through, and the peer would go on sending here.
         if !matches!(
@@ -165,7 +178,7 @@ impl<D: Driver> Bytes<D> {
             PathError::Closed | PathError::Disconnected | PathError::Superseded
         ) {
             for other in self.lanes.all_mut() {
-                other.flow.lost = lane.name();
+                other.flow.lost = lane.flow.name;
             }
         }
         let end = if self.lanes.is_empty() {

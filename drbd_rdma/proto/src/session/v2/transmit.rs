@@ -87,7 +87,7 @@ impl<D: Driver> Bytes<D> {
     fn is_impatient(&self) -> bool {
         self.writer_waits.data
             || self.writer_waits.control
-            || self.goodbye == Goodbye::Said
+            || self.goodbye != Goodbye::Unsaid
             || (self.backlog() > 0 && self.best_lane().is_none())
     }
 

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+//! Limits the sends of a lane whose device needs bounce buffers.
+//!
+//! A send holds bounce buffers until it completes, which on a stalled link takes seconds. The limit
+//! for receive buffers is in [`Charge`](crate::budget::Charge).
+
+use crate::budget::BouncedBytes;
+use kernel::prelude::*;
+use support::Deque;
+
+/// The sends of one lane that have been staged and have not completed.
+pub(super) struct BouncedSends {
+    /// The mapped bytes of each, oldest first.
+    sizes: Deque<usize>,
+    total: BouncedBytes,
+}
+
+impl BouncedSends {
+    /// For a send queue of this length, and a bounce pool of this size.
+    pub(super) fn new(sends: usize, pool: usize) -> Result<Self> {
+        Ok(Self {
+            sizes: Deque::new(sends)?,
+            total: BouncedBytes::of_sends(pool),
+        })
+    }
+
+    /// Calls `stage` for a send that maps `bytes`, if those are within the limit. Tells whether the
+    /// send has been staged.
+    pub(super) fn admit(
+        &mut self,
+        bytes: usize,
+        stage: impl FnOnce() -> Result<bool>,
+    ) -> Result<bool> {
+        // Whatever the other lanes hold, this one can advance by one send at a time.
+        let optional = bytes > 0 && self.total.get() > 0;
+        if self.total.add(bytes, optional).is_err() {
+            return Ok(false);
+        }
+        let staged = stage();
+        if staged != Ok(true) || self.sizes.push(bytes).is_err() {
+            self.total.release(bytes);
+        }
+        staged
+    }
+
+    /// The oldest `count` sends have completed.
+    pub(super) fn complete(&mut self, count: usize) {
+        let bytes = (0..count).map_while(|_| self.sizes.pop()).sum();
+        self.total.release(bytes);
+    }
+}
