@@ -72,7 +72,12 @@ struct Connector {
 impl Job for Connector {
     fn run(&mut self, _: &Waker) -> Next {
         let Self { dialler, manager } = self;
-        if manager.mailbox.is_stopped() {
+        // A loss that has ended the session is counted, even if DRBD has closed that since.
+        let stopped = manager.mailbox.is_stopped();
+        if let Some(error) = manager.mailbox.take_loss() {
+            dialler.handle(manager, Input::Lost(error));
+        }
+        if stopped {
             dialler.stop(manager);
             return Next::Done;
         }
@@ -82,9 +87,6 @@ impl Job for Connector {
             manager.note(DialEvent::Down(PathError::NamespaceGone));
             manager.mailbox.stop();
             return Next::Done;
-        }
-        if let Some(error) = manager.mailbox.take_loss() {
-            dialler.handle(manager, Input::Lost(error));
         }
         // The time is read first, so that an answer which has come by then beats the deadline.
         let now = manager.now();

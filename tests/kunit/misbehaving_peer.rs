@@ -138,13 +138,28 @@ mod tests {
         is_not_met(PathError::NotDrbd, 3 << 30, b"hello")
     }
 
+    const PAGES_OF_64_KIB: Grant = Grant {
+        credits: PerStream::new(144, 63),
+        payer: Stream::Control,
+    };
+
     #[test]
     fn the_first_grant_of_a_c_node_with_larger_pages() -> Outcome {
-        let grant = Grant {
-            credits: PerStream::new(144, 63),
-            payer: Stream::Control,
-        };
-        is_not_met(PathError::LargerPages(64 << 10), GRANT, &grant.encode())
+        let error = PathError::LargerPages(64 << 10);
+        is_not_met(error, GRANT, &PAGES_OF_64_KIB.encode())
+    }
+
+    #[test]
+    fn that_grant_is_taken_if_the_check_is_off() -> Outcome {
+        Rig::run(|rig| {
+            rig.services.parameters.check_page_size = false;
+            let listener = rig.listen(FAR)?;
+            let node = Node::start(&rig.services, NEAR, FAR)?;
+            let peer = Rig::answer(&listener)?;
+            send(&peer, GRANT, &PAGES_OF_64_KIB.encode())?;
+            eventually!(node.path.is_up());
+            Ok(())
+        })
     }
 
     #[test]

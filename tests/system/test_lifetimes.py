@@ -238,7 +238,7 @@ def test_a_clean_disconnect_over_a_slow_link_logs_no_error(lab, load):
     cluster.links[0].delay = 0.03
     job = [HEAVY] if load == "queued" else []
     stop = (lambda: None) if load == "idle" else cluster.start_writing(*job)
-    if load == "queued":
+    if load != "idle":
         cluster.wait_progress()
     for turn in range(lab.scale(2, 20)):
         leaver, peer = cluster.nodes[turn % 2], cluster.nodes[1 - turn % 2]

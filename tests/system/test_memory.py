@@ -36,7 +36,7 @@ def test_busy_paths_take_a_small_share_of_the_bounce_buffers_and_a_lost_one_retu
 ):
     """The profile bounces all DMA, through a pool of 8 MiB."""
     pool = 8 << 20
-    options = f"{lab.kernel.boot_options} swiotlb={pool // SLAB_BYTES},force"
+    options = f"{lab.kernel.boot_options} swiotlb={pool // SLAB_BYTES},force,track_hiwater"
     lab.kernel = dataclasses.replace(lab.kernel, boot_options=options)
     cluster = lab.drbd(adapter="sge30")
     cluster.up(links=2, megabytes=8)
@@ -59,5 +59,7 @@ def test_busy_paths_take_a_small_share_of_the_bounce_buffers_and_a_lost_one_retu
     peaks = each(cluster.nodes, lambda node: read(node, f"{counter}_hiwater"))
     record_property("figure", f"bounce buffers: {idle} bytes idle, {peaks} at most, of {pool}")
     # A lane that is being replaced can be there twice.
-    assert all(peak <= 2 * least + pool // 4 for least, peak in zip(idle, peaks, strict=True))
+    assert all(
+        least < peak <= 2 * least + pool // 4 for least, peak in zip(idle, peaks, strict=True)
+    )
     assert cluster.connects(cluster.a) == 1

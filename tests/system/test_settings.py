@@ -257,37 +257,15 @@ def test_the_configured_source_address_is_used(lab):
 
 
 @pytest.mark.stock
-@pytest.mark.parametrize(
-    "buffers",
-    [
-        {"rcvbuf-size": "1056k", "rdma-ctrl-rcvbuf-size": "128k"},
-        pytest.param({"rcvbuf-size": "8M", "max-buffers": 8000}, marks=pytest.mark.full),
-        pytest.param({"rdma-ctrl-rcvbuf-size": "512k"}, marks=pytest.mark.full),
-    ],
-    ids=["like_16_kib_pages", "large", "large_control"],
-)
-def test_a_c_peer_with_equal_pages_and_unusual_buffers_connects(lab, buffers):
+@pytest.mark.parametrize("kib", [1056, pytest.param(8192, marks=pytest.mark.full)])
+def test_a_c_peer_with_equal_pages_and_unusual_buffers_connects(lab, kib):
+    """With 1056 KiB it has the data window of 16 KiB pages, and with 8 MiB their control window."""
     cluster = lab.drbd("rust", "c")
-    cluster.up(net=buffers)
+    cluster.configure(net={"max-buffers": 8000})
+    cluster.b.run(f"drbdsetup net-options r0 0 --rcvbuf-size={kib}k")
+    cluster.join()
+    # Its first grant is half of that, in blocks, and the handshake has used a few of those.
+    assert kib // 8 - 20 < int(cluster.transport(cluster.a)[1][0]["data_credits"]) <= kib // 8
+    cluster.promote()
     cluster.write()
     assert not cluster.a.messages("err")
-
-
-@pytest.mark.stock
-def test_a_c_peer_whose_grant_is_that_of_larger_pages_is_refused_unless_the_check_is_off(lab):
-    """Its pages are like ours, and its own settings imitate the grant of 64 KiB pages."""
-    cluster = lab.drbd("rust", "c")
-    cluster.configure()
-    a, b = cluster.a, cluster.b
-    b.run("drbdsetup net-options r0 0 --rcvbuf-size=1152k --rdma-ctrl-rcvbuf-size=512k")
-    each(cluster.nodes, cluster.connect)
-    a.wait_for("refusals", lambda: int(cluster.transport(a)[1][0]["configuration_errors"]) > 1)
-    [line] = a.messages("err")
-    assert "a page size of 64 KiB" in line
-    assert not any("up on" in line for line in a.messages())
-
-    cluster.down(a)
-    cluster.finish(a)
-    a.load("rust", cluster.build, "check_page_size=off")
-    a.run("drbdadm up r0")
-    cluster.wait_connected()

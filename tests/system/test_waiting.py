@@ -30,6 +30,10 @@ def path_of(cluster, node):
     return cluster.transport(node)[1][0]
 
 
+def stalled_ms(cluster, node):
+    return [int(path["stalled_ms"]) for path in cluster.transport(node)[1]]
+
+
 def wait_attempts(cluster, node, count):
     wanted = int(path_of(cluster, node)["attempts"]) + count
     node.wait_for("attempts", lambda: int(path_of(cluster, node)["attempts"]) >= wanted, pause=0.3)
@@ -111,10 +115,12 @@ def test_a_session_with_nothing_to_send_or_no_answer_is_idle(lab, link, links):
     if link == "whole":
         idle_rate(cluster.a, links)
         return
+    # DRBD holds back the first write until the peer has answered a ping.
+    cluster.a.run("dd if=/dev/zero of=/dev/drbd0 bs=4k count=1 oflag=direct")
     for wire in cluster.links:
         wire.cut = True
     writer = cluster.a.start("dd if=/dev/zero of=/dev/drbd0 bs=1M count=4 oflag=direct")
-    cluster.a.wait_for("a stall", lambda: int(path_of(cluster, cluster.a)["stalled_ms"]) > 0)
+    cluster.a.wait_for("a stall", lambda: sum(stalled_ms(cluster, cluster.a)) > 0)
     idle_rate(cluster.a, links)
     for wire in cluster.links:
         wire.mend()
