@@ -14,6 +14,7 @@ pub(super) struct BouncedSends {
     /// The mapped bytes of each, oldest first.
     sizes: Deque<usize>,
     total: BouncedBytes,
+    refused: bool,
 }
 
 impl BouncedSends {
@@ -22,6 +23,7 @@ impl BouncedSends {
         Ok(Self {
             sizes: Deque::new(sends)?,
             total: BouncedBytes::of_sends(pool),
+            refused: false,
         })
     }
 
@@ -34,7 +36,8 @@ impl BouncedSends {
     ) -> Result<bool> {
         // Whatever the other lanes hold, this one can advance by one send at a time.
         let optional = bytes > 0 && self.total.get() > 0;
-        if self.total.add(bytes, optional).is_err() {
+        self.refused = self.total.add(bytes, optional).is_err();
+        if self.refused {
             return Ok(false);
         }
         let staged = stage();
@@ -42,6 +45,11 @@ impl BouncedSends {
             self.total.release(bytes);
         }
         staged
+    }
+
+    /// Whether the last send was beyond the limit.
+    pub(super) fn has_refused(&self) -> bool {
+        self.refused
     }
 
     /// The oldest `count` sends have completed.

@@ -169,6 +169,10 @@ impl proto::Link for Link {
         staged.map_err(to_proto)
     }
 
+    fn has_used_its_share(&self) -> bool {
+        (self.bounced_sends.as_ref()).is_some_and(BouncedSends::has_refused)
+    }
+
     fn post(&mut self, signal_last: bool) -> Result<(), Errno> {
         self.connection.post(signal_last).map_err(to_proto)
     }

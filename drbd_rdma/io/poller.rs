@@ -121,6 +121,8 @@ impl Job for Poller {
         let (tick, outcome) = self
             .shared
             .with(|session| (session.advance(now), session.outcome()));
+        // A thread that has caught up may have collected the last messages since the delivery.
+        let more = more || (outcome.is_some() && self.deliver());
         if let Some(end) = outcome.filter(|_| !more) {
             self.finish(end);
             return Next::Done;

@@ -364,6 +364,9 @@ impl ConnectionManager for Manager {
         // If we have dialled, the format has only just been settled.
         let (device, _) = self.survey(&connection, Some(wire))?;
         let (_, queues) = self.attempt.on.ok_or(PathError::Closed)?;
+        let queues = (device.bounce_pool).map_or(queues, |pool| {
+            self.shared.sizes.within_bounce_pool(queues, wire, pool)
+        });
         self.attempt.type_of_service = connection.type_of_service();
         (self.attempt.wire, self.attempt.rejected) = (Some(wire), false);
         // From here on, completions and failures are for the poller to see.

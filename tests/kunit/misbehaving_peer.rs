@@ -47,22 +47,11 @@ mod tests {
         )
     }
 
-    /// Exchanges the first grants, after which the node takes the peer for the C transport.
-    fn introduce(peer: &Connection, node: &Node) -> Outcome {
-        receive(peer)?;
-        check!(!node.path.is_up());
-        send(peer, GRANT, &grant(0))?;
-        eventually!(node.path.is_up());
-        eventually!(peer.poll(&mut Default::default()).sent > 0);
-        Ok(())
-    }
-
     /// The first message is refused for this reason, and the node goes on waiting for a peer.
     fn is_not_met(error: impl Into<PathError>, immediate: u32, first: &[u8]) -> Outcome {
         let error = error.into();
         Rig::run(|rig| {
             let listener = rig.listen(FAR)?;
-            // Until its next attempt has timed out, no other error hides this one.
             let node = Node::start(&rig.services, NEAR, FAR)?;
             let peer = Rig::answer(&listener)?;
             send(&peer, immediate, first)?;
@@ -81,7 +70,7 @@ mod tests {
             let listener = rig.listen(FAR)?;
             let node = Node::start(&rig.services, NEAR, FAR)?;
             let peer = Rig::answer(&listener)?;
-            introduce(&peer, &node)?;
+            node.meet(&peer)?;
             misbehave(&peer)?;
             eventually!(node.session.is_over() && node.has_met(error));
             failure(&peer).map(drop)
@@ -168,7 +157,7 @@ mod tests {
             let listener = rig.listen(FAR)?;
             let node = Node::start(&rig.services, NEAR, FAR)?;
             let peer = Rig::answer(&listener)?;
-            introduce(&peer, &node)?;
+            node.meet(&peer)?;
             (1..=3).try_for_each(|seq| data(&peer, seq, b"x"))?;
             eventually!(node.session.stats().unread == 3);
             drop(peer);

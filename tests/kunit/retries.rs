@@ -40,10 +40,7 @@ mod tests {
     /// The peer only listens, so it must be the node's own retry that connects.
     fn connects(rig: &Rig, node: &Node, peer: SocketAddr) -> Outcome {
         let listener = rig.listen(peer)?;
-        let peer = Rig::answer(&listener)?;
-        eventually!(node.path.is_up());
-        check!(receive(&peer)?.immediate == Some(proto::Immediate::Grant.encode()));
-        Ok(())
+        node.meet(&Rig::answer(&listener)?)
     }
 
     #[test]
@@ -95,8 +92,8 @@ mod tests {
             let listener = rig.listen(FAR)?;
             fault::arm(Site::RouteEvent, 1);
             let node = Node::start(&rig.services, NEAR, FAR)?;
-            let _peer = Rig::answer(&listener)?;
-            eventually!(node.path.is_up());
+            let peer = Rig::answer(&listener)?;
+            node.meet(&peer)?;
             check!(
                 node.has_met(PathError::RouteFailed(to_proto(ETIMEDOUT))) && node.attempts() == 2
             );

@@ -37,7 +37,13 @@ use kernel::{
         Delta, //
     }, //
 };
-use proto::PathError;
+use proto::{
+    Grant,
+    Immediate,
+    PathError,
+    PerStream,
+    Stream, //
+};
 use rdma::{
     state::*,
     Capacity,
@@ -351,6 +357,20 @@ impl Node {
         };
         connector::start(services, Net::initial(), &node.session, &node.path)?;
         Ok(node)
+    }
+
+    /// Exchanges the first grants with `peer`, which the node then takes for the C transport.
+    pub(super) fn meet(&self, peer: &Connection) -> Outcome {
+        let grant = Grant {
+            credits: PerStream::new(0, 0),
+            payer: Stream::Control,
+        };
+        check!(!self.path.is_up());
+        send(peer, Immediate::Grant.encode(), &grant.encode())?;
+        eventually!(peer.poll(&mut Deque::default()).sent > 0);
+        eventually!(self.path.is_up());
+        check!(receive(peer)?.immediate == Some(Immediate::Grant.encode()));
+        Ok(())
     }
 
     pub(super) fn attempts(&self) -> u64 {

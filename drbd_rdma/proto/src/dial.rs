@@ -236,6 +236,9 @@ impl<R, C> Dialler<R, C> {
         theirs: Option<Greeting>,
         dialled: bool,
     ) -> Result<Phase<R, C>, PathError> {
+        if theirs.is_some() {
+            cm.session(|session| session.note_greeting());
+        }
         let admission = match cm.session(|session| session.admit(theirs, dialled)) {
             // The session's peer sends greetings, so it is something else that has answered.
             Err(Refusal::Stale) if theirs.is_none() => return Err(PathError::NotDrbd),
@@ -286,6 +289,9 @@ impl<R, C> Dialler<R, C> {
         let theirs = Greeting::decode_offer(&details.private_data)?;
         if details.ended {
             return Err(Refusal::Busy.into());
+        }
+        if theirs.is_some() {
+            cm.session(|session| session.note_greeting());
         }
         let identity = cm.session(|session| session.identity().clone());
         // This request is refused below, because the phase stays `Up` until the lane is gone. The

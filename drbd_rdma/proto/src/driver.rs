@@ -222,6 +222,10 @@ pub trait Link {
         signal: bool,
     ) -> Result<bool, Errno>;
 
+    /// Whether the last [`Self::stage`] returned false only because the link's sends have used up
+    /// their share of the bounce buffers. Smaller messages would then be of no use.
+    fn has_used_its_share(&self) -> bool;
+
     /// Posts the buffers that have been given back, and then the chain.
     fn post(&mut self, signal_last: bool) -> Result<(), Errno>;
 

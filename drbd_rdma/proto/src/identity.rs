@@ -123,6 +123,14 @@ impl Identity {
         self.terms = Some(terms);
     }
 
+    /// The peer's first valid message has come, on a lane that we have `dialled` or not. Towards the
+    /// C transport this lane decides the resolver, because an earlier one may lead to another program.
+    pub(crate) fn confirm(&mut self, dialled: bool) {
+        if let Some(terms) = self.terms.as_mut().filter(|terms| terms.peer == Peer::C) {
+            terms.resolver = dialled;
+        }
+    }
+
     /// Forgets the terms, so that the next lane settles them again.
     pub(crate) fn unsettle(&mut self) {
         self.terms = None;

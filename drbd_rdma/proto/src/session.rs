@@ -152,6 +152,9 @@ pub struct Session<D: Driver> {
     corked: bool,
     /// Data that does not fill a message waits for DRBD's next write.
     held: bool,
+    /// At the last push, some of DRBD's pages were unposted. The sender then waits for as long as the
+    /// peer acknowledges, and so has to hear of each acknowledgement.
+    pushing: bool,
     /// DRBD is closing the session, and waits for the peer to get what was written.
     closing: Option<Closing>,
     end: Option<End>,
@@ -171,6 +174,7 @@ impl<D: Driver> Session<D> {
             heard_peer: false,
             corked: false,
             held: false,
+            pushing: false,
             closing: None,
             end: None,
             backlog: Backlog::Empty,
@@ -284,6 +288,7 @@ impl<D: Driver> Session<D> {
             Hint::Push => self.held = false,
         }
         self.transmit();
+        self.pushing = hint == Hint::Push && self.has_unposted_pages();
     }
 
     /// Whether a close would now cut the data stream short, because some of DRBD's pages are
@@ -347,12 +352,16 @@ impl<D: Driver> Session<D> {
         };
         let pass = on_either!(streams, s => s.poll_links(&self.config));
         if !self.heard_peer {
-            self.heard_peer =
-                on_either!(streams, s => s.lanes().all().any(|lane| lane.is_understood()));
-            self.wakeups.reader |= self.heard_peer;
+            let dialled = on_either!(streams, s => {
+                (s.lanes().all().find(|lane| lane.is_understood())).map(|lane| lane.dialled)
+            });
+            if let Some(dialled) = dialled {
+                self.identity.confirm(dialled);
+                (self.heard_peer, self.wakeups.reader) = (true, true);
+            }
         }
         self.wakeups.reader |= pass.readable;
-        self.wakeups.writers |= pass.released;
+        self.wakeups.writers |= pass.released || (self.pushing && pass.acknowledged);
         self.backlog.note_pass(pass.more);
         if let Some(closing) = self.closing.as_mut().filter(|_| pass.acknowledged) {
             closing.note_progress();

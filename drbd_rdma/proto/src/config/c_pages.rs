@@ -26,7 +26,8 @@ fn first_grant(page_size: usize, settings: PerStream<u32>) -> PerStream<u32> {
     let control = or_default(settings.control, (data / 64).max(8 * page_size));
     // It posts half of the buffers that it may have, and at least one.
     let posted = |bytes: usize| (bytes / BLOCK / 2).max(1) as u32;
-    // Each side starts with one control credit, which is not granted again.
+    // Each side starts with one control credit, which is not granted again. Our node does not
+    // spend that credit before this grant has come.
     PerStream::new(posted(data), posted(control) - 1)
 }
 

@@ -65,6 +65,9 @@ const PLAIN_IN_FLIGHT: PerStream<usize> = PerStream::new(128, 32);
 /// The default data messages in flight with large ones. The peer's default window is what limits it.
 const LARGE_IN_FLIGHT: usize = 64;
 
+/// The receive buffers of this many lanes would fill a pool of bounce buffers.
+const BOUNCED_LANES: usize = 128;
+
 // Wire version 2.
 
 /// What an idle lane can receive. A buffer has room for a write of one block, with its header.
@@ -261,6 +264,21 @@ impl Sizes {
             segments: most(|queues| queues.segments)?.min(limits.segments),
             receives: most(|queues| queues.receives)?.min(limits.requests),
         })
+    }
+
+    /// What a lane may use of its `queues`, if its device needs bounce buffers from a pool of this
+    /// size. Plain and large messages keep all their receive buffers mapped for good, so they get
+    /// fewer. In wire version 2 it is the growth that is limited.
+    pub fn within_bounce_pool(&self, queues: Queues, wire: Wire, pool: usize) -> Queues {
+        let Wire::V1(framing) = wire else {
+            return queues;
+        };
+        let buffer = message_size(framing != Framing::Plain).max(self.page_size);
+        let most = (pool / BOUNCED_LANES / buffer).max(DeviceLimits::LEAST.requests);
+        Queues {
+            receives: queues.receives.min(most),
+            ..queues
+        }
     }
 
     /// The sizes that go with `terms`.

@@ -90,6 +90,8 @@ pub(super) trait Flow<D: Driver>: Modelled + Sized {
 #[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
 pub(super) struct Lane<D: Driver, F> {
     pub(super) id: LaneId,
+    /// The request that has made it was ours.
+    pub(super) dialled: bool,
     pub(super) link: D::Link,
     pub(super) state: State,
     /// Why we have closed the connection, if it was us.
@@ -109,6 +111,7 @@ impl<D: Driver, F: Flow<D>> Lane<D, F> {
     pub(super) fn new(link: D::Link, sends: SendQueue, flow: F) -> Self {
         Self {
             id: LaneId::default(),
+            dialled: false,
             link,
             state: State::Active,
             error: None,

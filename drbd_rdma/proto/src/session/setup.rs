@@ -178,11 +178,11 @@ impl<D: Driver> Session<D> {
         let id = self.last_lane;
         match (self.live(), candidate.lane.take()) {
             (Some(AnyStreams::V1(streams)), Some(AnyLane::V1(mut lane))) => {
-                lane.id = id;
+                (lane.id, lane.dialled) = (id, candidate.dialled);
                 streams.add_lane(lane)
             }
             (Some(AnyStreams::V2(streams)), Some(AnyLane::V2(mut lane))) => {
-                lane.id = id;
+                (lane.id, lane.dialled) = (id, candidate.dialled);
                 streams.add_lane(lane)
             }
             _ => Err(PathError::Closed),
@@ -205,6 +205,14 @@ impl<D: Driver> Session<D> {
     /// Whether the peer could be any program: it has sent neither a greeting nor a valid message.
     pub(super) fn is_tentative(&self) -> bool {
         !self.heard_peer && self.terms().is_some_and(|terms| terms.peer == Peer::C)
+    }
+
+    /// A greeting has come. So a tentative peer is another program, and must not keep the place.
+    pub(crate) fn note_greeting(&mut self) {
+        let tentative = self.is_tentative();
+        if let Some(streams) = self.live().filter(|_| tentative) {
+            on_either!(streams, s => s.lanes_mut().close_all(PathError::NotDrbd));
+        }
     }
 
     /// Goes back to waiting for a first lane, if a tentative peer has lost its last. DRBD has not

@@ -147,6 +147,8 @@ pub enum Call {
     GiveBack,
     /// This one does the connection no harm.
     Map,
+    /// Neither does this: the sends have used up their share of the bounce buffers.
+    Share,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -275,7 +277,7 @@ impl Link for QueuePair {
         assert!(copied.len() <= SMALL, "too much to copy");
         let segments = fragments.len() + usize::from(!copied.is_empty());
         assert!(segments <= self.queues.segments, "too many segments");
-        if !fragments.is_empty() && self.attempt(Call::Map).is_err() {
+        if !fragments.is_empty() && matches!(self.broken, Some(Call::Map | Call::Share)) {
             return Ok(false);
         }
         let parts: Vec<_> = fragments
@@ -286,6 +288,10 @@ impl Link for QueuePair {
         let packet = Packet::new(request.immediate, &parts.concat());
         self.push(Work { packet, signal });
         Ok(true)
+    }
+
+    fn has_used_its_share(&self) -> bool {
+        self.broken == Some(Call::Share)
     }
 
     fn post(&mut self, signal_last: bool) -> Result<(), Errno> {

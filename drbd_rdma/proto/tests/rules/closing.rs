@@ -219,3 +219,18 @@ fn a_sender_can_tell_whether_a_close_would_cut_off_what_it_has_written() {
     solo.grant(0, 100, Control);
     assert!(!solo.node.session.has_unposted_pages());
 }
+
+#[test]
+fn a_sender_that_waits_for_its_pages_hears_of_the_devices_acknowledgements_too() {
+    for pushed in [false, true] {
+        let mut duo = Duo::new(1);
+        duo.write(Data, 1 << 20);
+        let mut node = duo.node(0).clone();
+        if pushed {
+            node.session.hint(proto::Hint::Push);
+        }
+        node.link(0).unwrap().acknowledged = 1;
+        node.session.poll_links();
+        assert_eq!(node.session.take_wakeups().writers, pushed);
+    }
+}

@@ -212,6 +212,22 @@ fn an_answer_without_a_greeting_is_not_that_of_a_peer_that_sends_them() {
 }
 
 #[test]
+fn a_greeting_on_another_path_displaces_a_peer_that_has_said_nothing() {
+    let mut silent = Path::calling();
+    silent.hear(News::Established(private_data(None)));
+    let mut path = Path {
+        session: silent.session,
+        ..Path::new()
+    };
+    let request = || Request::new(1, Some(greeting(9)));
+    assert_eq!(path.answer(request()), Some(Refusal::Stale));
+    assert!(path.lane_is_closed());
+    (path.session.links_mut()).for_each(|link| link.stop(Closed));
+    path.session.poll_links();
+    assert_eq!(path.answer(request()), None);
+}
+
+#[test]
 fn a_wake_up_is_not_taken_for_a_deadline_in_any_phase() {
     let mut pausing = Path::new();
     pausing.pause_after(NoDevice, 0);

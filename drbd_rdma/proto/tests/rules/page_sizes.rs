@@ -41,6 +41,8 @@ fn refusal(ours: Host, theirs: Host, check_page_size: bool) -> Option<PathError>
     let peer = CNode::new(CSizes::on_host(theirs.0, theirs.1), Seq::FIRST);
     let mut net = Net::new([Transport::Ours(node), Transport::C(peer)], 1);
     (0..2).for_each(|side| net.join(side, 0).unwrap());
+    // If our grant arrived before the peer has made its own, that one would be different.
+    assert!(!net.can_arrive(1, 0));
     net.arrive(0, 0).unwrap();
     if net.nodes[0].ours().unwrap().session.is_connected() {
         return None;

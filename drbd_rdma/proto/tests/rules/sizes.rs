@@ -275,3 +275,24 @@ fn only_a_setting_out_of_range_is_reported() {
         assert_eq!(used, [None, Some(least), None, None, Some(most)]);
     }
 }
+
+#[test]
+fn with_bounce_buffers_a_lane_of_fixed_windows_maps_a_small_part_of_their_pool() {
+    let buffers = Buffers {
+        receive: PerStream::new(8 << 20, 0),
+        ..Buffers::default()
+    };
+    let sizes = Sizes::new(buffers, BLOCK, true);
+    let (plain, large) = (Wire::V1(Framing::Plain), Wire::V1(Framing::Large(7)));
+    for (wire, mib, receives) in [
+        (plain, 64, 128),
+        (plain, 1, 18),
+        (plain, 4096, 2066),
+        (large, 64, 18),
+        (Wire::V2, 1, 511),
+    ] {
+        let queues = sizes.queues(DeviceLimits::NONE, Some(wire)).unwrap();
+        let expected = proto::Queues { receives, ..queues };
+        assert_eq!(sizes.within_bounce_pool(queues, wire, mib << 20), expected);
+    }
+}

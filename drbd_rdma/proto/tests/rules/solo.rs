@@ -78,10 +78,16 @@ impl Solo {
     /// Adds a lane that has nothing queued, and on which we may send `credits` of each stream.
     pub fn open(&mut self, path: usize, credits: u32) -> LaneId {
         let lane = self.join(path).unwrap();
-        // The first grant has used the only credit, so no probe could bring about its completion.
+        // Towards the C transport, our first grant waits for the peer's.
+        if !self.plan.failover {
+            self.grant(path, credits, Stream::Control);
+        }
+        // Otherwise it has used the only credit, so no probe could bring about its completion.
         let count = self.work(path).len();
         self.acknowledge(path, count);
-        self.grant(path, credits, Stream::Control);
+        if self.plan.failover {
+            self.grant(path, credits, Stream::Control);
+        }
         self.events();
         lane
     }

@@ -58,16 +58,25 @@ fn such_a_peer_does_no_harm_to_another_path() {
 }
 
 #[test]
+fn such_a_peer_does_not_decide_who_resolves_conflicts() {
+    let mut solo = Solo::new(TOWARDS_C, 0);
+    solo.join(0).unwrap();
+    solo.node.dials = false;
+    solo.open(1, 100);
+    assert!(!solo.node.session.final_terms().unwrap().resolver);
+}
+
+#[test]
 fn the_first_message_may_take_as_long_as_a_handshake() {
     let mut solo = Solo::new(TOWARDS_C, 0);
     solo.join(0).unwrap();
-    solo.acknowledge(0, 1);
     while solo.node.now.0 < default_config().timeouts.attempt {
         solo.node.wait(TICK);
     }
     assert!(!solo.is_closed(0));
     solo.grant(0, 1, Control);
     assert!(solo.events().contains(&LaneEvent::Understood));
+    solo.acknowledge(0, 1);
     assert_eq!(solo.node.timer, None);
 }
 

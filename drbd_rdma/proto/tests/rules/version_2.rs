@@ -295,6 +295,20 @@ fn after_a_mapping_has_failed_control_passes_and_data_is_tried_again_in_small_me
 }
 
 #[test]
+fn sends_that_wait_for_their_share_of_the_bounce_buffers_keep_their_size() {
+    let mut duo = Duo::new(1);
+    duo.write(Data, 4 * MIB);
+    duo.settle();
+    duo.sent.clear();
+    duo.on_link(0, 0, |link| link.broken = Some(Call::Share));
+    duo.write(Data, 8 * BLOCK);
+    duo.settle();
+    duo.on_link(0, 0, |link| link.broken = None);
+    duo.tick(1);
+    assert_eq!(data_lengths(&mut duo), [8 * BLOCK]);
+}
+
+#[test]
 fn a_stalled_reader_starves_data_and_not_control() {
     let mut duo = Duo::new(1);
     duo.stalled = true;

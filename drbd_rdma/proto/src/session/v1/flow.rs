@@ -101,6 +101,10 @@ impl<D: Driver> Flow<D> {
             ),
         };
         (0..buffers).try_for_each(|_| link.add_buffer(plan.buffer_size(), Need::Essential))?;
+        // Buffers are posted with the next send, and towards the C transport the peer sends first.
+        if !plan.failover {
+            link.post(false)?;
+        }
         let flow = Self {
             plan,
             most_blocks,

@@ -83,6 +83,10 @@ impl<D: Driver> Messages<D> {
     fn stage_next(&mut self, index: usize) -> Option<Result<(), Errno>> {
         let lane =
             (self.lanes.get(index)).filter(|lane| lane.is_active() && lane.sends.has_room())?;
+        // The C transport's first grant tells its page size only if ours has not arrived before it.
+        if !self.plan.failover && !lane.is_understood() {
+            return None;
+        }
         if let Some(seq) = self.next_payload(index, lane, Stream::Control) {
             return self.stage_payload(index, Stream::Control, seq);
         }

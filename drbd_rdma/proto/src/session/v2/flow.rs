@@ -269,7 +269,9 @@ impl<D: Driver> Lane<D, Flow> {
         if staged {
             self.note_staged(&trailer, len);
         } else {
-            self.flow.pinched = 2;
+            if !self.link.has_used_its_share() {
+                self.flow.pinched = 2;
+            }
             self.flow.wants_answer |= self.sends.has_unsignalled();
         }
         Ok(staged)
