@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from . import LabError, idleness, profiles
-from .excuses import C_NODE, EXCUSES
+from .c_hang import excuse_for
+from .excuses import C_HANG, C_NODE, EXCUSES
+from .guest import TimedOut
 from .modules import Build
 from .node import Node, Rack, each, parse_fields
 
@@ -172,8 +174,13 @@ class Cluster(ABC):
             self.blame(node, error)
 
     def blame(self, node: Node, error: LabError) -> None:
-        """Counts a failure of a C node, and ends that."""
-        EXCUSES.grant(C_NODE, " ".join(str(error).splitlines()[:2]))
+        """Counts a failure of a C node, and ends that. Only one known hang is excused."""
+        if not isinstance(error, TimedOut):
+            EXCUSES.grant(C_NODE, " ".join(str(error).splitlines()[:2]))
+        elif stack := excuse_for(error):
+            EXCUSES.grant(C_HANG, f"{node.name}: {stack}")
+        else:
+            raise error
         node.kill()
 
     @staticmethod

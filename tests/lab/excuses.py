@@ -5,6 +5,7 @@ from . import LabError
 from .steps import say
 
 C_NODE = "a node with the C transport failed beside ours"
+C_HANG = "a node with the C transport hung in dtr_connect on the way down"
 
 
 class Excuses:

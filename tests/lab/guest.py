@@ -10,15 +10,26 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from . import LAB, REPO, LabError
+from . import LAB, REPO, LabError, postmortem
 from .kernels import Kernel
 
 MTU = 9000
 END = re.compile(rb"\n@@end (\d+)\n")
+# How long a panic may take to print the tasks and a full log buffer, on the stock kernel.
+PANIC_SECONDS = 60
 
 
 class Hung(LabError):
     """A guest has missed a deadline, or has died."""
+
+
+class TimedOut(Hung):
+    """A command has missed its deadline, though the guest's kernel had not crashed."""
+
+    def __init__(self, message: str, tasks: list[postmortem.Task]) -> None:
+        super().__init__(message)
+        # Empty if the kernel did not answer.
+        self.tasks = tasks
 
 
 def in_guest(path: Path) -> str:
@@ -52,6 +63,7 @@ class Guest:
             # Only the adapter profiles use the DMA API, so only they are bounced.
             f" swiotlb=force kunit.autorun=0 mitigations=off LAB_KERNEL={kernel.name}"
             f" {kernel.architecture.boot_options(cpus)} {kernel.boot_options}"
+            f" {postmortem.BOOT_OPTIONS}"
         )
         argv = [
             *(*kernel.architecture.emulator(), "-nodefaults", "-display", "none", "-no-reboot"),
@@ -109,7 +121,8 @@ class Guest:
     def attempt(self, command: str, timeout: float = 30) -> tuple[int, str]:
         """Runs a shell command, and returns its status and output.
 
-        Timeouts are seconds on the stock kernel. A guest that misses one is killed.
+        Timeouts are seconds on the stock kernel. A guest that misses one is killed, once its
+        tasks and its log have been saved.
         """
         line = f"(set -e; eval {shlex.quote(command)}) </dev/null; printf '\\n@@end %d\\n' $?\n"
         deadline = time.monotonic() + timeout * self.kernel.slowness
@@ -120,12 +133,31 @@ class Guest:
                 self._shell.settimeout(max(0.01, deadline - time.monotonic()))
                 output += self._shell.recv(1 << 16) or self._died()
         except OSError as error:
+            what = f"{self.name}: {command}: {error}\n{output.decode(errors='replace')}"
+            if isinstance(error, TimeoutError):
+                raise self._examine(what) from None
             self.kill()
-            raise Hung(
-                f"{self.name}: {command}: {error}\n{output.decode(errors='replace')}\n"
-                f"its console is {self.console}"
-            ) from None
+            raise Hung(f"{what}\nits console is {self.console}") from None
         return int(end[1]), output[: end.start()].decode(errors="replace").strip()
+
+    def _examine(self, what: str) -> Hung:
+        """Ends a guest that hangs with an injected panic, and keeps what that prints."""
+        # QEMU exits when the panic is over. It may have exited already, after a crash.
+        with contextlib.suppress(ConnectionError, subprocess.TimeoutExpired):
+            self._tell_emulator("nmi")
+            self._qemu.wait(PANIC_SECONDS * self.kernel.slowness)
+        self.kill()
+        console = self.console.read_text(errors="replace")
+        # The next boot of this node replaces its console.
+        kept = self.console.with_suffix(".hang")
+        with kept.open("a") as file:
+            print(what, console, sep="\n", file=file)
+        if crash := postmortem.find_crash(console):
+            return Hung(f"{what}\n{crash}\nits console is in {kept}")
+        if not (tasks := postmortem.find_tasks(console)):
+            return TimedOut(f"{what}\nits kernel showed no tasks; its console is in {kept}", [])
+        blocked = "".join(f"blocked: {task}\n" for task in tasks if task.state == "D")
+        return TimedOut(f"{what}\n{blocked}all its tasks and its log are in {kept}", tasks)
 
     @staticmethod
     def _died() -> bytes:

@@ -228,10 +228,10 @@ class Node(Guest):
             )
 
     def save_evidence(self) -> None:
-        """Saves the blocked tasks, the connections' state and the jobs' output, if it can."""
+        """Saves the tasks' stacks, the connections' state and the jobs' output, if it can."""
         with contextlib.suppress(LabError):
             state = self.run(
-                """echo w >/proc/sysrq-trigger
+                """echo t >/proc/sysrq-trigger
                 set +e; drbdsetup status --verbose --statistics; rdma resource show qp
                 tail -n 100 /sys/kernel/debug/drbd/resources/*/connections/*/transport /tmp/job*.out
                 true""",

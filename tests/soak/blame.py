@@ -5,11 +5,11 @@ import re
 
 from lab import LabError
 from lab.node import TROUBLE, Node
+from lab.postmortem import find_crash
 
 # DRBD does not try again after such an error of its transport. Those two only mean a signal.
 GIVEN_UP = r"Failed to initiate connection, err=-(?!512\b|4\b)"
 EVIDENCE = re.compile(rf".*({TROUBLE.pattern}|{GIVEN_UP}).*")
-PANIC = re.compile(r".*Kernel panic.*")
 
 
 def find_evidence(log: str) -> str | None:
@@ -22,5 +22,4 @@ def evidence_against(node: Node) -> str | None:
     try:
         return find_evidence(node.log() + node.refused_log)
     except LabError:
-        found = PANIC.search(node.console.read_text(errors="replace"))
-        return found[0].strip() if found else None
+        return find_crash(node.console.read_text(errors="replace"))

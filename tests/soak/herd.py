@@ -4,9 +4,10 @@
 from collections import Counter
 
 from lab import LabError
+from lab.c_hang import excuse_for
 from lab.drbd import Drbd
-from lab.excuses import C_NODE, EXCUSES
-from lab.guest import Job
+from lab.excuses import C_HANG, C_NODE, EXCUSES
+from lab.guest import Job, TimedOut
 from lab.modules import Build
 from lab.node import Node, Rack, each
 
@@ -55,12 +56,15 @@ class Herd(Drbd):
             self.create(node)
             self.connect(node)
 
-    def change_module(self, node: Node) -> None:
-        other = "c" if node.runs == "rust" else "rust"
+    def _leave(self, node: Node) -> None:
         for peer in self.nodes:
             if peer is not node:
                 node.run(f"drbdsetup del-peer --force r0 {peer.index}")
-        self.judge(node, self.finish)
+        self.finish(node)
+
+    def change_module(self, node: Node) -> None:
+        other = "c" if node.runs == "rust" else "rust"
+        self.judge(node, self._leave)
         if not node.alive:
             return self.revive()
         self.load(node, other)
@@ -95,13 +99,17 @@ class Herd(Drbd):
         )
 
     def blame(self, node: Node, error: LabError) -> None:
-        """Excuses a C node, if its own log speaks against it and our nodes have lost nothing."""
-        if not (evidence := evidence_against(node)):
+        """Excuses a C node, if its log or its stacks speak against it, and ours lost nothing."""
+        if isinstance(error, TimedOut):
+            kind, evidence = C_HANG, excuse_for(error)
+        else:
+            kind, evidence = C_NODE, evidence_against(node)
+        if not evidence:
             raise error
         node.kill()
         if self.seed:
             self.check_current_replicas()
-        EXCUSES.grant(C_NODE, f"{node.name}: {evidence}")
+        EXCUSES.grant(kind, f"{node.name}: {evidence}")
 
     def settle_or_rescue(self, timeout: float) -> None:
         """Helps only a node that DRBD has stranded, and only if every connection is up."""

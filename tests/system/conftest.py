@@ -186,7 +186,7 @@ class Lab:
         """Keeps the guests' logs, and makes sure that no later test gets these guests."""
         if not self._racks.current:
             return None
-        for node in self._cluster.nodes if self._cluster else []:
+        for node in self._cluster.nodes + self._cluster.outsiders if self._cluster else []:
             node.save_evidence()
         self._racks.close()
         kept = RESULTS / "failed" / re.sub(r"[^\w.-]+", "_", self._node.name)

@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The one hang of DRBD 9.3.3's C transport that the lab excuses.
+
+DRBD ends a connection's receiver thread with a signal. `dtr_prepare_connect` discards pending
+signals. If a `down` comes just as the connection restarts, the receiver therefore goes on to sleep
+in `dtr_connect`, and `drbdsetup` waits for the receiver for ever.
+"""
+
+from .guest import TimedOut
+
+
+def excuse_for(hang: TimedOut) -> str | None:
+    """The receiver's stack, if the tasks show this hang."""
+    receivers = [task for task in hang.tasks if task.name.startswith("drbd_r_")]
+    # Every receiver that waits for its peer sleeps in dtr_connect, so that alone proves nothing.
+    connecting = [task for task in receivers if "dtr_connect" in task.stack]
+    awaited = any({"del_connection", "_drbd_thread_stop"} <= {*task.stack} for task in hang.tasks)
+    # If another receiver is stuck or spins, drbdsetup may be waiting for that one.
+    if connecting and awaited and all(task.state == "S" for task in receivers):
+        return str(connecting[0])
+    return None
