@@ -11,12 +11,12 @@ from .kernels import Kernel
 from .modules import Build, has_drbd
 from .steps import Step, cached
 
-VERSION = "0.1.0"
-COMMIT = "e89d80c"
+VERSION = "0.2.0"
+COMMIT = "9892bef"
 HOME = LAB / "released" / VERSION
 
 # How that release's build says that a kernel or a DRBD is later than it knows.
-REFUSAL = re.compile(r"(?m)^drbd_transport_rdma: (.* (?:is not supported|has transport API).*)")
+REFUSAL = re.compile(r"(?m)^drbd_transport_rdma: (.* (?:does not compile for|has transport API).*)")
 
 
 class Unavailable(LabError):
@@ -40,8 +40,6 @@ def source() -> Path:
 
 def build(kernel: Kernel) -> Build:
     """Builds it for DRBD if that is there, or for its own stand-in."""
-    if kernel.has_option("CFI"):
-        raise Unavailable(f"release {VERSION} does not work with CONFIG_CFI")
     form = Build(kernel, not has_drbd(kernel), source=source(), parent=HOME / "modules")
     try:
         form.make()

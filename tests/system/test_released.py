@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The working tree beside the last release. What that offers is read from it, not from a list."""
+"""The working tree beside the last release. What that offers is read from it, not from a list.
+
+All of that must still be there, except for exactly the removals that CHANGELOG.md lists.
+"""
 
 import json
 import re
@@ -8,13 +11,15 @@ import subprocess
 import pytest
 from building import compile_like_the_transport
 
-from lab import REPO, released
+from lab import REPO, changelog, released
+from lab.drbd import Drbd
 from lab.guest import in_guest
 from lab.kernels import KERNELS
 from lab.modules import NAME, Build, has_drbd
 from lab.node import each
 
 STOCK = KERNELS["stock"]
+VERSION = (REPO / "VERSION").read_text().strip()
 
 
 @pytest.fixture(scope="session")
@@ -38,9 +43,19 @@ def names(pattern, command, folder=REPO):
     return set(re.findall(pattern, output))
 
 
-def check_kept(before, now):
-    assert before
-    assert not before - now
+def untyped(names):
+    return {(name, "") for name in names}
+
+
+def check_kept(kind, before, now):
+    listed = changelog.removals((REPO / "CHANGELOG.md").read_text(), released.VERSION)
+    changelog.check(listed, kind, before, now)
+
+
+def test_dpkg_sorts_the_version_after_the_release_and_the_changelog_starts_with_it():
+    upcoming = re.search(r"(?m)^## (\S+)", (REPO / "CHANGELOG.md").read_text())[1]
+    assert VERSION in (upcoming, f"{upcoming}~dev")
+    subprocess.run(["dpkg", "--compare-versions", released.VERSION, "lt", VERSION], check=True)
 
 
 def test_its_sample_still_compiles(pytestconfig, old_source, tmp_path):
@@ -50,31 +65,56 @@ def test_its_sample_still_compiles(pytestconfig, old_source, tmp_path):
     assert result.returncode == 0, result.stderr
 
 
+def make_targets(tree):
+    return names(r"(?m)^([a-z-]+):", "cat Makefile", tree)
+
+
+def make_variables(tree):
+    return names(r"\b([A-Z_]+)=", "make -s help", tree)
+
+
+def commands(tree):
+    return names(r"(?m)^    (\w+) ", "./drbd-rdma --help", tree)
+
+
+def options(tree):
+    """Like `switch --yes`. The options of a command that has been removed need no entries."""
+    return {
+        f"{command} {option}"
+        for command in commands(tree) & commands(REPO)
+        for option in names(r"(?<![\w-])--?[a-z][a-z-]*", f"./drbd-rdma {command} --help", tree)
+    }
+
+
 @pytest.mark.parametrize(
-    ("pattern", "command"),
+    ("kind", "find"),
     [
-        (r"(?m)^([a-z-]+):", "cat Makefile"),
-        (r"\b([A-Z_]+)=", "make -s help"),
-        (r"(?m)^    (\w+) ", "./drbd-rdma --help"),
-        (r"(?<!\w)--?[a-z-]+", "./drbd-rdma status --help"),
-        (r"(?<!\w)--?[a-z-]+", "./drbd-rdma switch --help"),
+        ("make target", make_targets),
+        ("make variable", make_variables),
+        ("command", commands),
+        ("option", options),
     ],
-    ids=["targets", "variables", "commands", "status", "switch"],
+    ids=["targets", "variables", "commands", "options"],
 )
-def test_its_make_targets_and_commands_are_still_there(old_source, pattern, command):
-    check_kept(names(pattern, command, old_source), names(pattern, command))
+def test_its_make_targets_and_commands_are_still_there(old_source, kind, find):
+    check_kept(kind, untyped(find(old_source)), untyped(find(REPO)))
 
 
 def test_its_parameters_are_still_there_with_their_types(old):
     new = Build(STOCK, standin=not has_drbd(STOCK))
     pattern = r"(?m)^parm: +(\w+):.*\((\w+)\)$"
-    check_kept(*(names(pattern, f"modinfo {build.module}") for build in (old, new)))
+    before, now = (names(pattern, f"modinfo {build.module}") for build in (old, new))
+    check_kept("module parameter", before, now)
 
 
 def run_release(node, old):
     node.unload()
     node.load("rust", old)
     assert node.run(f"cat /sys/module/{NAME}/version").startswith(f"rust-{released.VERSION}")
+
+
+def wire_versions(cluster):
+    return {cluster.transport(node)[0]["wire_version"] for node in cluster.nodes}
 
 
 @pytest.mark.stock
@@ -84,7 +124,20 @@ def test_it_replicates_and_fails_over_as(old, lab, role, extension):
     cluster = lab.cluster(parameters=f"extension={extension}")
     run_release(cluster.a if role == "primary" else cluster.b, old)
     cluster.up(links=2)
+    # The stand-in does not show the transport's debugfs file.
+    if isinstance(cluster, Drbd):
+        assert wire_versions(cluster) == {"2" if extension == "on" else "1"}
     cluster.fail_over()
+
+
+@pytest.mark.full
+@pytest.mark.stock
+@pytest.mark.iwarp
+def test_it_replicates_over_iwarp(old, lab):
+    cluster = lab.drbd("rust", "rust")
+    run_release(cluster.b, old)
+    cluster.up()
+    cluster.write()
 
 
 def json_keys(value, prefix=""):
@@ -92,7 +145,7 @@ def json_keys(value, prefix=""):
         return {key for item in value for key in json_keys(item, prefix)}
     if isinstance(value, dict):
         return {key for name, item in value.items() for key in json_keys(item, f"{prefix}.{name}")}
-    return {f"{prefix}: {type(value).__name__}"}
+    return {(prefix, type(value).__name__)}
 
 
 def interfaces(node):
@@ -102,19 +155,21 @@ def interfaces(node):
     fields = node.run(f"cd {debugfs}/tracing/events/drbd_rdma; grep field: */format")
     metrics = node.run("drbd-rdma status --prometheus")
     return {
-        "debugfs keys": set(re.findall(r"(?m)(state|transport):(\w+):", keys)),
-        "tracepoints": set(re.findall(r"(?m)^(\w+)/format:.*?(\w+);", fields)),
-        "JSON keys": json_keys(json.loads(node.run("drbd-rdma status --json"))),
-        "metrics": set(re.findall(r"(?m)^# TYPE (.*)", metrics)),
-        "labels": set(re.findall(r'[{,](\w+)="', metrics)),
+        "debugfs key": untyped(map("/".join, re.findall(r"(?m)(state|transport):(\w+):", keys))),
+        "tracepoint field": untyped(
+            map("/".join, re.findall(r"(?m)^(\w+)/format:.*?(\w+);", fields))
+        ),
+        "JSON key": json_keys(json.loads(node.run("drbd-rdma status --json"))),
+        "metric": set(re.findall(r"(?m)^# TYPE (\w+) (\w+)", metrics)),
+        "metric label": untyped(re.findall(r'[{,](\w+)="', metrics)),
     }
 
 
 def install(node, build):
-    """The release's own tool cannot tell two builds apart, so a downgrade uses the new one too."""
+    """Installs a module and the `drbd-rdma` that comes with it."""
     node.run(f"make -C {in_guest(build.source)} install OUT={in_guest(build.folder)}")
-    assert "not the installed build" in node.run("/src/drbd-rdma status")
-    assert "PROBLEM another build" in node.attempt("/src/drbd-rdma doctor")[1]
+    assert "not the installed build" in node.run("drbd-rdma status")
+    assert "PROBLEM another build" in node.attempt("drbd-rdma doctor")[1]
 
 
 @pytest.mark.stock
@@ -132,20 +187,22 @@ def test_a_rolling_upgrade_and_downgrade_under_writes_keep_data_and_interfaces(o
         each(cluster.nodes, lambda node: install(node, build))
         stop = cluster.start_writing("--rw=randwrite --bsrange=512-128k --iodepth=4 --rate=1m")
         for node in (b, a):
-            node.run("/src/drbd-rdma switch --yes rust", timeout=90)
+            assert node.run("drbd-rdma --version") == f"drbd-rdma {version}"
+            node.run("drbd-rdma switch --yes rust", timeout=90)
             assert node.run(f"cat /sys/module/{NAME}/version") == f"rust-{version}"
-            assert "unload" not in node.run("/src/drbd-rdma switch --dry-run rust")
+            assert "unload" not in node.run("drbd-rdma switch --dry-run rust")
             cluster.wait_connected()
+            assert wire_versions(cluster) == {"2"}
             cluster.wait_progress()
             node.run("drbdadm wait-sync all", timeout=90)
         stop()
         cluster.settle()
         cluster.check_data()
 
-    roll(cluster.build, (REPO / "VERSION").read_text().strip())
+    roll(cluster.build, VERSION)
     cluster.disconnect(b)
     cluster.reconnect(links=2)
     cluster.settle()
     for kind, now in interfaces(a).items():
-        check_kept(before[kind], now)
+        check_kept(kind, before[kind], now)
     roll(old, released.VERSION)
