@@ -20,6 +20,7 @@ pytestmark = pytest.mark.harness
 
 # A writer to a frozen file system sleeps uninterruptibly.
 FREEZE = """
+modprobe -a loop ext4
 truncate -s 4M /tmp/disk; mkfs.ext4 -q -O ^has_journal /tmp/disk; mount -o loop /tmp/disk /mnt
 fsfreeze --freeze /mnt
 touch /mnt/file >&- 2>&- &
