@@ -80,6 +80,8 @@ def test_soak_blames_a_c_node_only_on_evidence_and_with_the_ledger_whole(herd):
     herd.recover()
     herd.start_ledger("seed", 1).wait()
     herd.close_ledger()
+    # The C transport can complain by itself while it connects, and that would be evidence.
+    theirs.run("dmesg --clear")
     with pytest.raises(LabError, match="no progress"):
         herd.blame(theirs, LabError("no progress"))
     assert theirs.alive
