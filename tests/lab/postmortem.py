@@ -14,7 +14,8 @@ PANIC = re.compile(r".*Kernel panic.*")
 INJECTED = "NMI: Not continuing"
 TASK = re.compile(r"(?s)task:(.{15}) state:(\w).*? pid:(\d+)(.*?)</TASK>")
 # The unwinder puts a question mark before an address that is only left over on the stack.
-FRAME = re.compile(r"\] +([\w.$]+)\+0x")
+# The compiler adds a suffix like ".cold" to a part of a function.
+FRAME = re.compile(r"\] +([\w$]+)[\w.]*\+0x")
 
 
 @dataclass(frozen=True)

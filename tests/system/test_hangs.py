@@ -85,6 +85,37 @@ def test_a_c_node_that_only_waits_for_its_peer_is_not_excused_another_hang(lab, 
     assert not EXCUSES.granted
 
 
+# On a cut link, closing the first connection holds DRBD's configuration lock for a second per path.
+# The second connection's receiver gets its signal while it waits for that lock, and then drops it.
+LOSE_THE_SIGNAL = """
+drbdsetup disconnect --force r0 0 &
+until grep -qs dtr_free /proc/$(pgrep drbd_r_r0)/stack; do sleep 0.02; done
+drbdsetup connect r0 1
+wait
+drbdsetup del-peer --force r0 1
+"""
+
+
+@pytest.mark.full
+@pytest.mark.stock
+def test_the_c_transports_hang_in_dtr_connect_is_staged_and_excused(lab, monkeypatch):
+    monkeypatch.setattr(EXCUSES, "granted", {})
+    cluster = lab.drbd("rust", "rust", "c")
+    cluster.configure(links=2)
+    ours, _, theirs = cluster.nodes
+    ours.run("drbdsetup connect r0 2")
+    theirs.run("drbdsetup connect r0 0")
+    theirs.wait_for("a connection", lambda: "Connected" in cluster.states(theirs))
+    ours.wait_for("both paths", lambda: cluster.paths_up(ours) == 2)
+    for link in cluster.links:
+        link.cut = True
+    cluster.judge(theirs, lambda node: node.run(LOSE_THE_SIGNAL, timeout=10))
+    assert not theirs.alive
+    [stack] = EXCUSES.granted[C_HANG]
+    assert "dtr_connect < drbd_receiver" in stack
+    cluster.disconnect(ours, force=True)
+
+
 def task(name, state, functions):
     return Task(name, 0, state, ("__schedule", "schedule", *functions.split()))
 
