@@ -6,7 +6,15 @@ signals. If a `down` comes just as the connection restarts, the receiver therefo
 in `dtr_connect`, and `drbdsetup` waits for the receiver for ever.
 """
 
+from itertools import pairwise
+
 from .guest import TimedOut
+
+# How del_connection waits for a thread. Tail calls can leave the outer functions off the stack.
+WAITS = {
+    (callee, "del_connection")
+    for callee in ("_drbd_thread_stop", "wait_for_completion", "__wait_for_common")
+}
 
 
 def excuse_for(hang: TimedOut) -> str | None:
@@ -14,7 +22,7 @@ def excuse_for(hang: TimedOut) -> str | None:
     receivers = [task for task in hang.tasks if task.name.startswith("drbd_r_")]
     # Every receiver that waits for its peer sleeps in dtr_connect, so that alone proves nothing.
     connecting = [task for task in receivers if "dtr_connect" in task.stack]
-    awaited = any({"del_connection", "_drbd_thread_stop"} <= {*task.stack} for task in hang.tasks)
+    awaited = any(WAITS & {*pairwise(task.stack)} for task in hang.tasks)
     # If another receiver is stuck or spins, drbdsetup may be waiting for that one.
     if connecting and awaited and all(task.state == "S" for task in receivers):
         return str(connecting[0])

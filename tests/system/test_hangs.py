@@ -120,7 +120,8 @@ def task(name, state, functions):
     return Task(name, 0, state, ("__schedule", "schedule", *functions.split()))
 
 
-DOWN = task("drbdsetup", "D", "wait_for_completion _drbd_thread_stop del_connection drbd_adm_down")
+DOWN = task("drbdsetup", "D", "__wait_for_common del_connection drbd_adm_down")
+FLUSH = task("drbdsetup", "D", "__wait_for_common drbd_flush_workqueue del_connection")
 DETACH = task("drbdsetup", "D", "adm_detach drbd_adm_down")
 CONNECTING = task("drbd_r_r0", "S", "wait_for_completion_interruptible dtr_connect drbd_receiver")
 RECEIVING = task("drbd_r_r0", "S", "dtr_recv drbd_receiver")
@@ -134,6 +135,7 @@ def test_only_a_down_that_waits_for_a_receiver_in_dtr_connect_is_excused():
         [],
         [CONNECTING],
         [DETACH, CONNECTING],
+        [FLUSH, CONNECTING],
         [DOWN, RECEIVING],
         [DOWN, STUCK, CONNECTING],
     ):
