@@ -69,10 +69,8 @@ soak: ## run three nodes under seeded faults (MINUTES=, SEED=, KERNEL=, ADAPTER=
 	@$(lab) soak --kernel=$(soak_kernel) --cpus=$(CPUS) --adapter='$(ADAPTER)' \
 		--minutes=$(or $(MINUTES),60) --parameters='$(PARAMETERS)' $(if $(SEED),--seed=$(SEED))
 
-bench: ## compare with the C and TCP transports (ONLY=, ROUNDS=, PROFILE=1, HOSTS=, OVERWRITE=)
-	@$(python) -m $(if $(HOSTS),bench --hosts $(HOSTS),lab bench) \
-		$(if $(ONLY),--only='$(ONLY)') $(if $(ROUNDS),--rounds=$(ROUNDS)) \
-		$(if $(OVERWRITE),--overwrite='$(OVERWRITE)') $(if $(RUNTIME),--seconds=$(RUNTIME)) \
+bench: ## compare with the C and TCP transports, in VMs (ONLY=, ROUNDS=, PROFILE=1)
+	@$(lab) bench $(if $(ONLY),--only='$(ONLY)') $(if $(ROUNDS),--rounds=$(ROUNDS)) \
 		$(if $(filter 1,$(PROFILE)),--profile)
 
 mutants: ## put back each fault that the layer rules out, and see a test catch it (ONLY=)

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 
-from admin import AdminError
-from admin.pair import WRITES, Host, Pair
+from admin.pair import WRITES
 from lab import LAB, LabError, released
 from lab.kernels import KERNELS
 from lab.node import Rack
@@ -24,7 +23,6 @@ from .jobs import (
     CONTROL,
     COUNTS,
     DISTANT,
-    MIXED,
     ON_SIW,
     OURS,
     PERFTEST,
@@ -90,22 +88,13 @@ def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample |
                     yield counts.footprint(nodes, Turn(0, contender), resources)
 
 
-def on_hosts(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample]:
-    with Pair([*map(Host, options.hosts)], options.overwrite) as pair:
-        for turn in turns(options.rounds, [OURS, C, CONTROL, MIXED]):
-            pair.use(turn.transports)
-            for job in jobs:
-                result = pair.fio(f"{WRITES[job]} --time_based --runtime={options.seconds}")
-                yield Sample.of_fio(job, turn, result)
-
-
 def run(options: argparse.Namespace, jobs: list[str]) -> None:
-    title = " and ".join(options.hosts or ["Soft-RoCE in virtual machines, not hardware"])
+    title = "Soft-RoCE in virtual machines, not hardware"
     RESULTS.mkdir(parents=True, exist_ok=True)
     samples: list[Sample] = []
     costs: list[Costs] = []
     footprints: list[Footprint] = []
-    for result in (on_hosts if options.hosts else in_guests)(options, jobs):
+    for result in in_guests(options, jobs):
         if isinstance(result, Sample):
             samples.append(result)
         elif isinstance(result, Costs):
@@ -129,30 +118,20 @@ def run(options: argparse.Namespace, jobs: list[str]) -> None:
         print(f"\n{report.footprints(footprints)}")
     if any(sample.turn.contender == CONTROL for sample in samples):
         print(f"\n{report.control(samples)}")
-        try:
-            report.chart(samples, title, RESULTS / "chart.svg")
-        except ImportError:
-            print("There is no chart, because matplotlib is not installed.")
+        report.chart(samples, title, RESULTS / "chart.svg")
     print(f"The results are in {RESULTS}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench")
-    parser.add_argument("--rounds", type=int, help="by default 4 in guests, and 9 on hosts")
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--only", default="", help="run the jobs whose names match this")
     parser.add_argument("--profile", action="store_true")
-    parser.add_argument("--hosts", nargs=2, help="ssh destinations, of which the first will write")
-    parser.add_argument("--overwrite", help="the resource on those hosts, whose data is destroyed")
-    parser.add_argument("--seconds", type=int, default=10, help="how long a job runs on those")
     options = parser.parse_args()
-    if options.rounds is None:
-        options.rounds = 9 if options.hosts else 4
-    known = [*WRITES] if options.hosts or options.profile else IN_GUESTS
+    known = [*WRITES] if options.profile else IN_GUESTS
     jobs = [job for job in known if re.search(options.only, job)]
     if not jobs or options.rounds < 1:
         parser.error(f"nothing to run; the jobs are: {'; '.join(known)}")
-    if bool(options.hosts) != bool(options.overwrite):
-        parser.error("HOSTS goes with OVERWRITE, a resource whose data may be destroyed")
     if options.profile:
         with rack() as nodes:
             for contender in (OURS, C):
@@ -163,5 +142,5 @@ def main() -> None:
 
 try:
     main()
-except (AdminError, LabError) as error:
+except LabError as error:
     sys.exit(f"bench: {error}")

@@ -72,11 +72,7 @@ class Sample:
     packets_per_request: float | None = None
 
     @classmethod
-    def of_fio(
-        cls, job: str, turn: Turn, result: dict[str, Any], packets: int | None = None
-    ) -> "Sample":
+    def of_fio(cls, job: str, turn: Turn, result: dict[str, Any], packets: int) -> "Sample":
         done = max(result["read"], result["write"], key=lambda way: way["total_ios"])
         p99 = done["clat_ns"]["percentile"]["99.000000"] / 1e6
-        return cls(
-            job, turn, done["bw_bytes"] / 2**20, p99, packets and packets / done["total_ios"]
-        )
+        return cls(job, turn, done["bw_bytes"] / 2**20, p99, packets / done["total_ios"])

@@ -1,16 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The runs on two hosts, which guests play here."""
 
-import json
-import os
 import re
-import socketserver
-import subprocess
-import threading
 
-from administering import ON_INSTALLED_NODES, failure, installed, loaded, manual
+from administering import ON_INSTALLED_NODES, failure, loaded, manual
 
-from lab import REPO
 from lab.node import each
 
 pytestmark = ON_INSTALLED_NODES
@@ -62,45 +56,3 @@ def test_a_trial_over_ssh_checks_data_and_failover_and_leaves_the_hosts_as_they_
         assert loaded(node) == "rust"
         assert not node.run("drbdadm --dry-run adjust scratch; ls /etc/depmod.d 2>&- || true")
     each(cluster.nodes, lambda node: node.run("drbdadm down scratch"))
-
-
-# It passes its arguments to the test, which runs the command in the guest of that name.
-SSH = """#!/usr/bin/python3
-import json, socket, sys
-link = socket.socket(socket.AF_UNIX)
-link.connect(__file__ + ".socket")
-link.sendall(json.dumps(sys.argv[-2:]).encode() + b"\\n")
-status, output = json.load(link.makefile())
-print(output)
-sys.exit(status)
-"""
-
-
-def test_the_benchmark_for_real_hosts_runs_on_guests_behind_a_mock_of_ssh(lab, tmp_path):
-    cluster = installed(lab)
-    cluster.a.run("drbdadm secondary r0")
-    nodes = {node.name: node for node in cluster.nodes}
-
-    class Relay(socketserver.StreamRequestHandler):
-        def handle(self):
-            name, command = json.loads(self.rfile.readline())
-            self.wfile.write(json.dumps(nodes[name].attempt(command, timeout=120)).encode())
-
-    (tmp_path / "ssh").write_text(SSH)
-    (tmp_path / "ssh").chmod(0o755)
-    with socketserver.UnixStreamServer(str(tmp_path / "ssh.socket"), Relay) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        table = subprocess.check_output(
-            "make bench HOSTS='alfa bravo' OVERWRITE=r0 ROUNDS=1 RUNTIME=1 ONLY='depth 32'",
-            shell=True,
-            cwd=REPO,
-            env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "LAB": str(tmp_path)},
-            text=True,
-        )
-        server.shutdown()
-    samples = json.loads((tmp_path / "results/bench/samples.json").read_text())["samples"]
-    assert [sample["turn"]["contender"] for sample in samples] == ["ours", "C", "C again", "mixed"]
-    assert all(sample["mib_per_s"] > 0 for sample in samples)
-    assert "C against itself" in table
-    assert "C again" in (tmp_path / "results/bench/chart.svg").read_text()
-    assert [loaded(node) for node in cluster.nodes] == ["rust", "rust"]
