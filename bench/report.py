@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
 from .counts import Costs, Footprint
 from .jobs import CONTENDERS, CONTROL, PERFTEST, C, Sample, reference
 
@@ -98,10 +101,6 @@ def footprints(found: list[Footprint]) -> str:
 
 
 def chart(samples: list[Sample], title: str, file: Path) -> None:
-    # Whoever measures real hosts may not have it.
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
     compared = [
         row for row in rows(samples) if row.ratios and reference(row.job, row.contender)[1] == C
     ]
