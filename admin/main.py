@@ -7,7 +7,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -26,6 +26,7 @@ from . import (
 )
 from .console import say
 from .findings import Level
+from .output import emit
 
 Options = argparse.Namespace
 
@@ -47,22 +48,6 @@ def positive(text: str) -> int:
 def wanted(options: Options) -> paths.Filter:
     patterns = options.resource or ["*"]
     return lambda name: any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
-
-
-def emit(lines: Iterable[str], output: Path | None = None) -> None:
-    """Prints, or replaces a file in one step, so that no reader sees half of it."""
-    text = "".join(f"{line}\n" for line in lines)
-    if not output:
-        sys.stdout.write(text)
-    elif output.is_symlink() or (output.exists() and not output.is_file()):
-        output.write_text(text, encoding="utf-8")
-    else:
-        draft = output.with_name(f".{output.name}.{os.getpid()}")
-        try:
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(output)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def run_status(options: Options) -> int:
@@ -116,7 +101,7 @@ def run_trial(options: Options) -> int:
 
 
 def run_report(options: Options) -> int:
-    emit(report.gather(), options.output)
+    emit(report.gather(), options.output, private=True)
     return 0
 
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import AdminError, attempt, doctor, modules, paths, read, release, without_secrets
+from . import AdminError, attempt, boot, doctor, modules, paths, read, release, without_secrets
 
 COMMANDS = (
     "uname -srvm",
@@ -41,10 +41,14 @@ def excerpt(log: str) -> str:
     kept, until = [], 0
     for number, line in enumerate(log.splitlines()):
         until = number + CRASH_LINES if CRASH.search(line) else until
-        # Passwords for iSCSI and the like can be given at boot.
-        if (number < until or RELEVANT.search(line)) and "ommand line:" not in line:
+        if number < until or RELEVANT.search(line):
             kept.append(line)
     return "\n".join(kept[-LOG_LINES:])
+
+
+def _kernel_log() -> str:
+    """Programs write to that log too. Those of an initramfs quote parts of boot parameters."""
+    return attempt("dmesg", "--kernel")[1]
 
 
 def _sections() -> Iterator[tuple[str, Callable[[], str]]]:
@@ -55,16 +59,13 @@ def _sections() -> Iterator[tuple[str, Callable[[], str]]]:
     yield "status", lambda: json.dumps(paths.collect(lambda _: True, rates=True), indent=1)
     for command in (*COMMANDS, *(OF_A_LOADED_DRBD if modules.loaded_version("drbd") else ())):
         yield command, output_of(command)
-    boot = read(Path("/proc/cmdline")).split()
-    yield (
-        "boot options",
-        lambda: " ".join(word for word in boot if RELEVANT.search(word.split("=")[0])),
-    )
-    yield "dmesg", lambda: excerpt(attempt("dmesg")[1])
+    command_line = read(Path("/proc/cmdline"))
+    yield "boot options", lambda: " ".join(boot.harmless(command_line))
+    yield "dmesg", lambda: excerpt(boot.without_parameters(_kernel_log(), command_line))
 
 
 def gather() -> Iterator[str]:
-    yield f"drbd-rdma {release()}. This has names and addresses, and no secrets of DRBD's."
+    yield f"drbd-rdma {release()}. This has names and addresses, and no secrets."
     for title, source in _sections():
         try:
             found = source()

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from admin import attempt, doctor, metrics, paths, report, status, without_secrets
+from admin import doctor, metrics, paths, status
 from admin.findings import merged, ok, problem, warning
-from admin.main import emit, make_parser
+from admin.main import make_parser
 from lab import REPO
 
 TOOL = REPO / "drbd-rdma"
@@ -128,32 +128,6 @@ def test_findings_name_every_connection_and_a_plugin_puts_the_worst_first():
         "r0 bravo, r1 bravo, r2 bravo: a / b",
     ]
     assert list(doctor.as_plugin(found[:1])) == ["DRBD-RDMA OK - all checks pass"]
-
-
-def test_a_report_keeps_crashes_and_leaves_out_secrets():
-    log = "Kernel command line: drbd.minor_count=9 iscsi_password=x\nusb 1\nBUG: here\n RIP: there"
-    assert report.excerpt(log).splitlines() == [
-        "BUG: here",
-        " RIP: there",
-    ]
-    shown = '  shared-secret\t"it\'s; a "secret";\n  protocol C;'
-    assert without_secrets(shown) == "  shared-secret (left out)\n  protocol C;"
-
-
-def test_a_complaint_has_no_secret():
-    complain = "echo Command \\'drbdsetup --shared-secret=a b\\' has failed >&2; false"
-    assert attempt("sh", "-c", complain) == (False, "Command 'drbdsetup --shared-secret (left out)")
-
-
-def test_a_file_is_replaced_whole_and_a_link_is_followed(tmp_path):
-    file, link = tmp_path / "drbd-rdma.prom", tmp_path / "link"
-    emit(["old"], file)
-    with file.open() as reader:
-        emit(["new"], file)
-        assert (reader.read(), file.read_text()) == ("old\n", "new\n")
-    link.symlink_to(file)
-    emit(["newer"], link)
-    assert (file.read_text(), {*tmp_path.iterdir()}) == ("newer\n", {file, link})
 
 
 @pytest.mark.parametrize(
