@@ -10,7 +10,11 @@ prefix ?= /usr/local
 share    := $(DESTDIR)$(prefix)/share/drbd-transport-rdma
 units    := $(DESTDIR)$(prefix)/lib/systemd/system
 complete := $(DESTDIR)$(prefix)/share/bash-completion/completions/drbd-rdma
+sources  := $(share)/sources
 depmod   := zz-drbd-transport-rdma.conf
+rule     := $(DESTDIR)$(prefix)/lib/modprobe.d/zz-drbd-transport-rdma.conf
+# A kernel and its headers can be installed in either order.
+hooks    := $(foreach when,postinst header_postinst,'$(DESTDIR)/etc/kernel/$(when).d/zz-drbd-transport-rdma')
 
 python := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests python3
 lab    := $(python) -m lab
@@ -20,7 +24,7 @@ test_options = --kernel=$(KERNEL) --cpus=$(CPUS) $(if $(ONLY),--only='$(ONLY)') 
 # Only the debug kernel checks how a profile's DMA is used.
 soak_kernel = $(if $(filter file,$(origin KERNEL)),$(if $(ADAPTER),debug,stock),$(KERNEL))
 
-.PHONY: module install install-tool uninstall deb clean
+.PHONY: module install install-tool install-hook uninstall deb clean
 .PHONY: demo test test-full soak bench mutants mutants-proto fuzz lint format lab lab-modules shell help
 
 module: ## build the module for this host (KDIR=, KSRC=, DRBD=)
@@ -29,11 +33,13 @@ module: ## build the module for this host (KDIR=, KSRC=, DRBD=)
 install: ## install that module and drbd-rdma (SIGN_KEY=, SIGN_CERT=, DESTDIR=)
 	@install -D -m 644 -t '$(DESTDIR)$(prefix)/lib/depmod.d' packaging/$(depmod)
 	@scripts/install-module '$(OUT)/drbd_transport_rdma.ko'
-	@$(MAKE) -s install-tool
+	@$(MAKE) -s install-tool install-hook
 
 install-tool:
 	install -D -m 644 -t '$(share)/admin' admin/*.py
-	install -D -t '$(share)' drbd-rdma
+	install -D -t '$(share)' drbd-rdma packaging/load-transport
+	sed 's|@SHARE@|$(prefix)/share/drbd-transport-rdma|' packaging/modprobe.conf.in | \
+		install -D -m 644 /dev/stdin '$(rule)'
 	install -m 644 -t '$(share)' VERSION packaging/monitoring/alerts.yml
 	install -D -m 644 -t '$(units)' packaging/monitoring/drbd-rdma-metrics.*
 	install -D -m 644 packaging/completion.bash '$(complete)'
@@ -41,8 +47,22 @@ install-tool:
 	ln -sfr '$(share)/drbd-rdma' '$(DESTDIR)$(prefix)/sbin/'
 	install -D -m 644 -t '$(DESTDIR)$(prefix)/share/man/man8' docs/drbd-rdma.8
 
+# Root runs the hook, so it builds from a copy of the sources that only root can change.
+install-hook:
+	rm -rf '$(sources)'
+	install -d '$(sources)'
+	tar -c --exclude=proto/fuzz --exclude=proto/tests --mode=go-w \
+		Kbuild Makefile VERSION bindings drbd_rdma rust scripts packaging/rebuild | \
+		tar -x --no-same-owner -C '$(sources)'
+	for hook in $(hooks); do \
+		sed 's|@SOURCES@|$(prefix)/share/drbd-transport-rdma/sources|' packaging/kernel-hook.in | \
+			install -D /dev/stdin "$$hook" || exit; \
+	done
+
 uninstall: ## remove both, which brings DRBD's C transport back
-	@rm -rf '$(share)' '$(DESTDIR)$(prefix)/sbin/drbd-rdma' '$(complete)' '$(units)'/drbd-rdma-metrics.* \
+	@rm -rf '$(rule)' $(hooks) '$(DESTDIR)/var/cache/drbd-transport-rdma' \
+		'$(DESTDIR)/var/lib/drbd-transport-rdma' \
+		'$(share)' '$(DESTDIR)$(prefix)/sbin/drbd-rdma' '$(complete)' '$(units)'/drbd-rdma-metrics.* \
 		'$(DESTDIR)/etc/systemd/system/timers.target.wants/drbd-rdma-metrics.timer' \
 		'$(DESTDIR)/var/lib/prometheus/node-exporter/drbd-rdma.prom' \
 		'$(DESTDIR)$(prefix)/share/man/man8/drbd-rdma.8' \

@@ -2,18 +2,13 @@
 """Whether the right module is loaded, and would be after a reboot."""
 
 import mmap
-import re
 from collections.abc import Iterator
 
-from . import modules, options
+from . import fallback, modules, options
 from .findings import Finding, ok, problem, warning
 from .modules import FOLDER, TITLES, Module
 
 REBUILD = "run 'dpkg-reconfigure drbd-transport-rdma', or 'make && make install' in the sources"
-
-
-def _numbers(release: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", release)]
 
 
 def _of_module(module: Module, kernel: str, drbd: str) -> Iterator[Finding]:
@@ -36,7 +31,7 @@ def of_kernel(kernel: str) -> Iterator[Finding]:
             f"{core.file} is of a vendor's RDMA stack; only the kernel's own is supported"
         )
 
-    module, wanted = modules.next_to_load(kernel), "c" if modules.MASK.exists() else "rust"
+    module, wanted = modules.next_to_load(kernel), modules.chosen()
     if module and module.kind == wanted:
         yield from _of_module(module, kernel, drbd.version)
     elif wanted == "c":
@@ -57,13 +52,15 @@ def of_page_size(size: int = mmap.PAGESIZE) -> Iterator[Finding]:
 
 def check() -> Iterator[Finding]:
     running = modules.running_kernel()
-    present = [own.parent.name for own in modules.KERNELS.glob("*/kernel")]
-    for kernel in dict.fromkeys([running, max([running, *present], key=_numbers)]):
+    for kernel in dict.fromkeys([running, modules.newest_kernel()]):
         yield from of_kernel(kernel)
     loaded, module = modules.loaded_kind(), modules.next_to_load(running)
     if module and not modules.installed("c", running):
         yield problem(f"{TITLES['c']} is missing, so there is no going back; install DRBD again")
-    if loaded and module and loaded != module.kind:
+    if reason := fallback.reason():
+        remedy = "see 'dmesg', mend that and run 'drbd-rdma switch rust'"
+        yield problem(f"this node has fallen back to {TITLES['c']}, because {reason}; {remedy}")
+    elif loaded and module and loaded != module.kind:
         yield problem(f"{TITLES[loaded]} is still loaded; run 'drbd-rdma switch {module.kind}'")
     elif loaded and module and not module.is_loaded():
         builds = f"{modules.loaded_version()}, than is installed, {module.version}"

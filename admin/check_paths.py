@@ -32,11 +32,28 @@ def of_running(path: Fields) -> Iterator[Finding]:
         yield warning(f"{_route(path)}: the path lags, and carries little data; {remedy}", about)
 
 
+def of_disks(earlier: list[Fields], later: list[Fields]) -> Iterator[Finding]:
+    """Takes the paths at two times, because DRBD can mark blocks for just a moment."""
+    before = {paths.connection_of(path) for path in earlier if path["unsynced_bytes"]}
+    for path in later:
+        if path["unsynced_bytes"] and paths.connection_of(path) in before:
+            resource, peer = paths.connection_of(path)
+            yield problem(
+                f"both disks are UpToDate, but {path['unsynced_bytes'] >> 10} KiB differ, and DRBD"
+                " does not resync them; on the node that has the right data, usually the last"
+                f" Primary, run 'drbdadm invalidate-remote --reset-bitmap=no {resource}:PEER'"
+                " with the other node's name for PEER",
+                f"{resource} {peer}",
+            )
+
+
 def _of_routes(configured: list[Connection], running: list[Fields]) -> Iterator[Finding]:
     present = {(*paths.connection_of(path), _route(path)): path for path in running}
     up = {_route(path) for path in running if path["state"] == "up"}
     for route in config.routes_of(configured):
         fine, found = network.examine(route, in_use=route in up)
+        if pairing := network.iwarp_pairing(route):
+            yield ok(pairing)
         for connection in (each for each in configured if route in each.routes):
             path = present.get((connection.resource, connection.peer, route))
             if not fine:

@@ -36,6 +36,10 @@ class Port:
         return "RNIC" in read(self.folder.parents[1] / "node_type")
 
     @property
+    def soft_iwarp(self) -> bool:
+        return read(self.folder.parents[1] / "node_desc") == "Software iWARP stack"
+
+    @property
     def adapter(self) -> Path | None:
         """The PCI function behind it. A device in software has none."""
         function = self.folder.parents[1] / "device"

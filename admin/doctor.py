@@ -2,6 +2,7 @@
 """`drbd-rdma doctor`: runs the checks, and words the findings for people or programs."""
 
 import json
+import time
 from collections.abc import Iterator
 
 from . import AdminError, check_modules, check_paths, check_tuning, config, paths, resources
@@ -10,6 +11,9 @@ from .findings import Finding, Level, merged, problem
 
 def _of_connections(wanted: paths.Filter) -> Iterator[Finding]:
     running = [path for path in paths.current() if wanted(path["resource"])]
+    if any(path["unsynced_bytes"] for path in running):
+        time.sleep(paths.SAMPLE_SECONDS)
+        yield from check_paths.of_disks(running, paths.current())
     try:
         configured = [each for each in config.connections() if wanted(each.resource)]
     except AdminError as error:

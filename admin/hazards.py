@@ -49,6 +49,13 @@ def _of_volume(resource: Resource, volume: int, own: Disk) -> Iterator[str]:
                 " make it Secondary first"
             )
 
+    # If a connection ends just as its resync does, DRBD can leave two UpToDate disks different.
+    for peer in (peer for peer in connected if disk(peer).replication != "Established"):
+        yield (
+            f"{what} is {disk(peer).replication} towards {peer.name}; wait until that resync or"
+            " verify has finished, and 'drbdadm status' no longer shows it"
+        )
+
     for peer in (peer for peer in connected if peer.over_rdma):
         others = [disk(other) for other in connected]
         needs_data = peer.role == "Primary" or not disk(peer).client

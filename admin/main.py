@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from ipaddress import ip_address
 from pathlib import Path
 from typing import NoReturn
 
@@ -24,6 +25,7 @@ from . import (
     switch,
     trial,
 )
+from .config import Route
 from .console import say
 from .findings import Level
 from .output import emit
@@ -32,6 +34,10 @@ Options = argparse.Namespace
 
 # What a monitoring plugin exits with if it could not find out.
 UNKNOWN = 3
+
+TRIAL_MIB = 1024
+# The last of the range that firewalls commonly open for DRBD.
+TRIAL_PORT = 7999
 
 
 class Parser(argparse.ArgumentParser):
@@ -93,11 +99,22 @@ def run_probe(options: Options) -> int:
 
 
 def run_trial(options: Options) -> int:
-    return trial.trial(
-        *(options.resource, options.peer, options.output, options.rounds, options.seconds),
+    resource, peer = (options.first, options.second) if options.second else (None, options.first)
+    if resource and (options.path or options.size or options.port):
+        raise AdminError("--path, --size and --port are only for a resource that the trial makes")
+    request = trial.Request(
+        peer=peer,
+        resource=resource,
+        routes=[Route(*ends) for ends in options.path or []],
+        mib=options.size or TRIAL_MIB,
+        port=options.port or TRIAL_PORT,
+        rounds=options.rounds,
+        seconds=options.seconds,
         pull=options.pull,
         yes=options.yes,
+        output=options.output,
     )
+    return trial.trial(request)
 
 
 def run_report(options: Options) -> int:
@@ -164,9 +181,22 @@ def make_parser() -> argparse.ArgumentParser:
     number(new, "--port", 7174, "the RDMA port")
     number(new, "--seconds", 600, "how long to listen")
 
-    new = command(run_trial, "check data, failover and speed on a scratch resource")
-    new.add_argument("resource", help="a resource on two hosts, whose data is destroyed")
-    new.add_argument("peer", help="the other host, as root's ssh reaches it")
+    new = command(run_trial, "check data, failover and speed between two hosts")
+    text = "a resource that holds no data; by default the trial makes its own"
+    new.add_argument("first", metavar="[RESOURCE]", help=text)
+    # With nargs="?", argparse would refuse an option between the two.
+    text = "the other host, as root's ssh reaches it"
+    new.add_argument("second", metavar="PEER", help=text).required = False
+    new.add_argument(
+        "--path",
+        nargs=2,
+        type=ip_address,
+        action="append",
+        metavar=("LOCAL", "PEER"),
+        help="the addresses of a path; may be repeated (default: each subnet of an RDMA port)",
+    )
+    new.add_argument("--size", type=positive, help=f"the disk's MiB (default: {TRIAL_MIB})")
+    new.add_argument("--port", type=positive, help=f"the paths' port (default: {TRIAL_PORT})")
     new.add_argument("--pull", action="store_true", help="also ask for a cable to be pulled")
     number(new, "--rounds", 3, "how often each transport is measured")
     number(new, "--seconds", 10, "how long a job runs")

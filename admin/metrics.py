@@ -55,6 +55,9 @@ def _of_the_module(report: Fields) -> Iterator[str]:
         yield from _family(f"{key}_info", f"The transport that {summary}.", found)
     summary = "Whether another build would be loaded next."
     yield from _family("switch_pending", summary, [({}, int(report["switch_pending"]))])
+    summary = "Whether the C transport is loaded, or would be after a boot, without being chosen."
+    fallbacks = (({"when": when}, int(falls)) for when, falls in report["fallback"].items())
+    yield from _family("fallback", summary, fallbacks)
     for key, summary in OF_THE_MODULE.items():
         yield from _family(key, summary, [({}, m[key]) for m in [report["module"]] if key in m])
 
@@ -89,6 +92,9 @@ def _of_connections(every: list[Fields]) -> Iterator[str]:
     waits = ((name, path["throttled_ms"] / 1000) for name, path in named if "throttled_ms" in path)
     summary = "Time that DRBD has slept because of max-buffers."
     yield from _family("connection_throttled_seconds_total", summary, waits)
+    unsynced = ((name, path["unsynced_bytes"]) for name, path in named)
+    summary = "How much differs between two UpToDate disks, and is not being resynced."
+    yield from _family("connection_unsynced_bytes", summary, unsynced)
 
 
 def prometheus(report: Fields) -> Iterator[str]:

@@ -23,6 +23,16 @@ def running_kernel() -> str:
     return os.uname().release
 
 
+def newest_kernel() -> str:
+    """The one that a boot loader takes by default."""
+    present = [own.parent.name for own in KERNELS.glob("*/kernel")]
+    return max([running_kernel(), *present], key=lambda name: [*map(int, re.findall(r"\d+", name))])
+
+
+def chosen() -> str:
+    return "c" if MASK.exists() else "rust"
+
+
 def kind_of(version: str) -> str:
     return "rust" if version.startswith("rust-") else "c"
 
@@ -122,10 +132,9 @@ def kernels_with_ours() -> list[str]:
 
 
 def prefer(kind: str) -> None:
-    """Makes modprobe take this kind from now on, with every kernel."""
-    # depmod takes seconds for each kernel, and the node may be without its peers meanwhile.
+    """Makes modprobe take this kind from now on, with every kernel. This can take minutes."""
     module = next_to_load(running_kernel())
-    if module and module.kind == kind and MASK.exists() == (kind == "c"):
+    if module and module.kind == kind and chosen() == kind:
         return
     if kind == "rust":
         MASK.unlink(missing_ok=True)

@@ -31,16 +31,21 @@ class Interface:
         return f"{address}%{self.name}" if needs_scope else str(address)
 
 
-@functools.cache
-def interfaces() -> list[Interface]:
+def parse_interfaces(listing: str) -> list[Interface]:
+    """Takes the output of `ip -json address`."""
     return [
         Interface(
             link["ifname"],
             link["mtu"],
             tuple(ip_interface(f"{a['local']}/{a['prefixlen']}") for a in link["addr_info"]),
         )
-        for link in json.loads(run("ip", "-json", "address"))
+        for link in json.loads(listing)
     ]
+
+
+@functools.cache
+def interfaces() -> list[Interface]:
+    return parse_interfaces(run("ip", "-json", "address"))
 
 
 def interface_with(address: Address) -> Interface | None:
@@ -68,6 +73,19 @@ def _fault_of_device(interface: str, port: devices.Port) -> str | None:
     )
     remedy = "load its driver again" if port.adapter else f"run '{again}'"
     return f"{port.device} can make no connection, as its GSI queue pair is in state ERR; {remedy}"
+
+
+def iwarp_pairing(route: Route) -> str | None:
+    """What the peer must have, if this end is iWARP. A node cannot see its peer's device."""
+    interface = interface_with(route.local)
+    port = devices.find_port(interface.name) if interface else None
+    if not port or not port.iwarp:
+        return None
+    kind = "soft-iWARP" if port.soft_iwarp else "an iWARP adapter"
+    return (
+        f"{port.device} is {kind}, and the peer's device must be that too: paired with an adapter,"
+        " soft-iWARP can hang or crash its kernel"
+    )
 
 
 def examine(route: Route, *, in_use: bool) -> tuple[bool, str]:

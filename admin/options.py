@@ -1,15 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The options that modprobe would load the transport with."""
+"""What modprobe.d says about the transport: its options, and the rule that loads it."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
-from . import attempt
+from . import attempt, boot
 from .modules import NAME
 
 WHERE = "in /etc/modprobe.d or on the kernel's command line"
 LIMITS = {"tos": (-1, 255), "memory_limit": (0, 2**32 - 1)}
+SWITCHES = ("extension", "check_page_size")
+# What our rule in modprobe.d runs.
+LOADER = "/drbd-transport-rdma/load-transport"
 # The kernel looks no further into a boolean. Without a value, it is true.
 BOOLEAN = re.compile(r"(?i)[ytenfd01]|on|of")
 NUMBER = re.compile(r"(?i)[+-]?(0x[0-9a-f]+|(?P<octal>0[0-7]*)|[1-9][0-9]*)")
@@ -17,7 +19,7 @@ PREFIXED_TOS = re.compile(r"(?i)0b[01]+|0o[0-7]+")
 
 
 def _is_taken(name: str, value: str | None) -> bool:
-    if name == "extension":
+    if name in SWITCHES:
         return value is None or bool(BOOLEAN.match(value))
     if name == "tos" and value and PREFIXED_TOS.fullmatch(value):
         number = int(value, 0)
@@ -33,30 +35,50 @@ def _takes(name: str) -> str:
     return "{} to {}".format(*LIMITS[name]) if name in LIMITS else "on or off"
 
 
+def _last_step(plan: str) -> tuple[str, str]:
+    """The verb and the rest. The steps before it are for the modules that the transport needs."""
+    action, _, rest = plan.strip().rpartition("\n")[2].partition(" ")
+    return action, rest.strip()
+
+
+def _plan(kernel: str, *flags: str) -> str:
+    known, plan = attempt("modprobe", "--set-version", kernel, "--show-depends", *flags, NAME)
+    return plan if known else ""
+
+
 def judge(plan: str) -> Iterator[tuple[bool, str]]:
     """Takes what modprobe says that it would do. Tells of each fault whether it stops the load."""
-    action, _, rest = plan.strip().rpartition("\n")[2].partition(" ")
-    if action == "install":
-        yield (
-            False,
-            f"modprobe runs '{rest.strip()}' in place of loading {NAME}; check that {WHERE}",
-        )
-        return
-    try:
-        words = shlex.split(rest)[1:]
-    except ValueError:
+    _, rest = _last_step(plan)
+    # Our rule gives the options to a shell, between apostrophes.
+    if rest.count('"') % 2 or rest.count("'") % 2:
         yield True, f"the options of {NAME} have a quotation mark too many; correct them {WHERE}"
         return
+    words = boot.parameters(rest)[1:]
     for word in words:
         name, equals, value = word.partition("=")
         name = name.replace("-", "_")
-        if name not in (*LIMITS, "extension", "dyndbg", "async_probe"):
-            yield False, f"{NAME} ignores its option '{word}'; correct that {WHERE}"
-        elif name in (*LIMITS, "extension") and not _is_taken(name, value if equals else None):
+        if name not in (*LIMITS, *SWITCHES, "dyndbg", "async_probe"):
+            yield False, f"{NAME} ignores its option '{name}'; correct that {WHERE}"
+        elif name in (*LIMITS, *SWITCHES) and not _is_taken(name, value if equals else None):
             remedy = f"{name} takes {_takes(name)}; correct it {WHERE}"
             yield True, f"with the option '{word}' the Rust transport does not load; {remedy}"
 
 
+def _of_the_rule(kernel: str) -> Iterator[str]:
+    action, command = _last_step(_plan(kernel))
+    outcome = "so nothing falls back to DRBD's C transport if ours does not load"
+    if action == "install" and LOADER not in command:
+        # The command is not quoted, because a report must not have other people's text.
+        yield f"another 'install' rule for {NAME} replaces ours, {outcome}; check /etc/modprobe.d"
+    elif action == "insmod":
+        yield f"modprobe lacks our rule for {NAME}, {outcome}; install this transport again"
+
+
 def faults(kernel: str) -> list[tuple[bool, str]]:
-    known, plan = attempt("modprobe", "--set-version", kernel, "--show-depends", NAME)
-    return list(judge(plan)) if known else []
+    found = judge(_plan(kernel, "--ignore-install"))
+    return [*found, *((False, text) for text in _of_the_rule(kernel))]
+
+
+def configured(kernel: str) -> list[str]:
+    """The options, as insmod takes them."""
+    return _last_step(_plan(kernel, "--ignore-install"))[1].split()[1:]

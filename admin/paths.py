@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from . import AdminError, causes, modules, read, resources, run
+from . import AdminError, causes, fallback, modules, read, resources, run
 from .devices import Port
 
 Fields = dict[str, Any]
@@ -77,16 +77,29 @@ def _c_paths(events: str) -> Iterator[Fields]:
             }
 
 
+def unsynced_bytes(events: str) -> dict[tuple[str, str], int]:
+    """By connection, how much DRBD knows to differ between UpToDate disks, and does not resync."""
+    disks = {(e["name"], e["volume"]): e["disk"] for e in _events(events, "device")}
+    found: dict[tuple[str, str], int] = defaultdict(int)
+    for event in _events(events, "peer-device"):
+        both = {disks.get((event["name"], event["volume"])), event["peer-disk"]}
+        if event["replication"] == "Established" and both == {"UpToDate"}:
+            found[event["name"], event["conn-name"]] += int(event["out-of-sync"]) * 1024
+    return found
+
+
 def current() -> list[Fields]:
     """Every RDMA path, with what DRBD says about its connection."""
     # drbdsetup would load DRBD.
     if not (kind := modules.loaded_kind()):
         return []
-    events = run("drbdsetup", "events2", "--now")
+    events = run("drbdsetup", "events2", "--now", "--statistics")
     paths = list(_c_paths(events) if kind == "c" else _our_paths())
     states = {(e["name"], e["conn-name"]): e["connection"] for e in _events(events, "connection")}
     reasons = causes.from_the_log() if {*states.values()} - {"Connected"} else {}
+    unsynced = unsynced_bytes(events)
     for path in paths:
+        path["unsynced_bytes"] = unsynced.get(connection_of(path), 0)
         path["connection_state"] = state = states.get(connection_of(path), "Unknown")
         if state != "Connected" and (reason := reasons.get(connection_of(path))):
             path["connection_error"] = reason
@@ -137,6 +150,7 @@ def collect(wanted: Filter, *, rates: bool) -> Fields:
         "loaded": loaded,
         "next": following,
         "switch_pending": bool(loaded and module and not module.is_loaded()),
+        "fallback": {"now": bool(fallback.reason()), "next_boot": fallback.at_next_boot()},
         "paths": paths,
         "module": _fields(read(DEBUGFS / modules.NAME / "state")),
         "devices": list(_devices(paths)),

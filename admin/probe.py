@@ -23,6 +23,9 @@ def _routes(wanted: paths.Filter) -> list[Route]:
     routes = config.routes_of(each for each in config.connections() if wanted(each.resource))
     if not routes:
         raise AdminError("drbd.conf has no path to probe")
+    # This comes before any traffic, which is what could stop the kernel.
+    for pairing in dict.fromkeys(filter(None, map(network.iwarp_pairing, routes))):
+        print(f"Note: {pairing}.", flush=True)
     run("modprobe", "rdma_ucm")
     return routes
 

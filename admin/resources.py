@@ -17,6 +17,8 @@ class Disk:
     client: bool = False
     # Whether DRBD counts the node towards quorum.
     counts: bool = True
+    # For a peer's disk, DRBD's replication state towards it.
+    replication: str = "Established"
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def _peer(status: dict[str, Any], settings: dict[str, Any]) -> Peer:
         volume, client = device["volume"], device["peer-client"]
         breaks_ties = options.get(volume, {}).get("peer-tiebreaker", True)
         counts = net.get("allow-remote-read", True) and (breaks_ties or not client)
-        disks[volume] = Disk(device["peer-disk-state"], client, counts)
+        disks[volume] = Disk(device["peer-disk-state"], client, counts, device["replication-state"])
     role, state = status["peer-role"], status["connection-state"]
     return Peer(status["name"], status["peer-node-id"], role, state, disks, net)
 

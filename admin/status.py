@@ -21,7 +21,9 @@ def text(report: Fields) -> Iterator[str]:
     for title, module in (("Loaded:   ", report["loaded"]), ("Next load:", report["next"])):
         name = module and f"{modules.TITLES[module['transport']]} ({module['version']})"
         yield f"{title} {name or 'none'}"
-    if report["switch_pending"]:
+    if report["fallback"]["now"]:
+        yield f"This node has fallen back to {modules.TITLES['c']}; 'drbd-rdma doctor' tells why."
+    elif report["switch_pending"]:
         command = f"drbd-rdma switch {report['next']['transport']}"
         yield f"What is loaded is not the installed build; '{command}' changes over."
     for path in report["paths"]:

@@ -3,12 +3,13 @@
 
 import fcntl
 import shlex
+import time
 from pathlib import Path
 
-from . import AdminError, attempt, hazards, modules, options, resources, run, wait_until
+from . import AdminError, attempt, hazards, modules, options, parting, resources, run, wait_until
 from .console import announce, confirm, hold_signals, record, say
-from .modules import NAME, TITLES
-from .resources import Resource
+from .modules import NAME, TITLES, Module
+from .resources import Peer, Resource
 
 LOCK = Path("/run/drbd-rdma.lock")
 
@@ -37,6 +38,10 @@ def connected(among: list[Resource]) -> set[str]:
     return {f"{r.name}:{peer.name}" for r in among for peer in r.rdma_peers if peer.connected}
 
 
+def states(among: list[Resource]) -> dict[str, str]:
+    return {f"{r.name}:{peer.name}": peer.state for r in among for peer in r.rdma_peers}
+
+
 def obstacles(kind: str, affected: list[Resource]) -> list[str]:
     kernel = modules.running_kernel()
     found = []
@@ -46,6 +51,9 @@ def obstacles(kind: str, affected: list[Resource]) -> list[str]:
         found.append(obstacle)
     if kind == "rust":
         found += [text for fatal, text in options.faults(kernel) if fatal]
+    if modules.loaded_kind() == "c":
+        leaving = (name for name, state in states(affected).items() if state == "Disconnecting")
+        found += map(parting.stuck, leaving)
     for resource in affected:
         found += hazards.of_leaving(resource)
         # The peers come back by an adjust, which must do nothing else.
@@ -77,24 +85,45 @@ class ChangeOver:
         self.emptied: dict[str, list[list[str]]] = {}
         self.awaited: set[str] = set()
         self.has_unloaded = False
+        self.has_loaded = False
+
+    def _at_a_safe_moment(self) -> list[Resource]:
+        """Things may have changed since the plan was shown. Going back can meet a resync."""
+        deadline = time.monotonic() + self.timeout
+        while True:
+            reasons = []
+            if modules.loaded_kind() == "c":
+                reasons = [
+                    f"{name} keeps restarting, and {TITLES['c']} could hang if it were"
+                    " disconnected now; disconnect it on the peer first"
+                    for name in parting.restarting(lambda: states(resources.using_rdma()))
+                ]
+            found = resources.using_rdma()
+            reasons += [text for r in found if connected([r]) for text in hazards.of_leaving(r)]
+            if not reasons:
+                return found
+            if time.monotonic() > deadline:
+                raise AdminError(reasons[0])
+            time.sleep(0.2)
+
+    def _remove(self, resource: Resource, peer: Peer) -> None:
+        self.emptied.setdefault(resource.name, left_alone(resource))
+        name, target = f"{resource.name}:{peer.name}", (resource.name, str(peer.node_id))
+        announce(f"Removing {name}.")
+        # Without force, DRBD asks the peers, and refuses if one would be left without data.
+        force = ["--force"] * (not peer.connected)
+        run("drbdsetup", "disconnect", *force, *target)
+        parting.wait_until_alone(name, lambda: run("drbdsetup", "cstate", *target), self.timeout)
+        run("drbdsetup", "del-peer", *force, *target)
 
     def leave(self) -> None:
         """Removes every RDMA peer, and unloads the transport."""
-        found = resources.using_rdma()
-        # Things may have changed since the plan was shown.
-        for resource in found:
-            if connected([resource]) and (reasons := hazards.of_leaving(resource)):
-                raise AdminError(reasons[0])
+        found = self._at_a_safe_moment()
         self.awaited |= connected(found)
-        for resource in found:
-            self.emptied.setdefault(resource.name, left_alone(resource))
-            names = ", ".join(f"{resource.name}:{peer.name}" for peer in resource.rdma_peers)
-            announce(f"Removing {names}.")
-            for peer in resource.rdma_peers:
-                # Without force, DRBD asks the peers, and refuses if one would be left without data.
-                target = (*["--force"] * (not peer.connected), resource.name, str(peer.node_id))
-                run("drbdsetup", "disconnect", *target)
-                run("drbdsetup", "del-peer", *target)
+        peers = [(resource, peer) for resource in found for peer in resource.rdma_peers]
+        # Peers that are away go first. They are the likely ones to stick, and cost no replication.
+        for resource, peer in sorted(peers, key=lambda pair: pair[1].connected):
+            self._remove(resource, peer)
         announce("Unloading the transport.")
         users = Path(f"/sys/module/{NAME}/refcnt")
         wait_until(lambda: int(users.read_text()) == 0, RELEASE_SECONDS)
@@ -119,13 +148,28 @@ class ChangeOver:
         return self.awaited - connected(resources.using_rdma())
 
     def to(self, kind: str) -> None:
-        if modules.must_unload_for(kind):
-            self.leave()
-        announce(f"Loading {TITLES[kind]}.")
+        # depmod can take minutes on a busy host, so it runs while the node still has its peers.
+        announce(f"Making modprobe take {TITLES[kind]}.")
         prefer(kind)
-        loaded, complaint = attempt("modprobe", NAME)
-        if not loaded:
-            raise AdminError(f"{TITLES[kind]} has failed to load (see dmesg): {complaint}")
+        self.leave()
+        announce(f"Loading {TITLES[kind]}.")
+        # modprobe also succeeds if its rule has loaded the other transport.
+        _, complaint = attempt("modprobe", NAME)
+        if modules.loaded_kind() != kind:
+            failure = f"{TITLES[kind]} has failed to load (see dmesg)"
+            raise AdminError(f"{failure}: {complaint}" if complaint else failure)
+        self.has_loaded = True
+        self.rejoin()
+
+    def back_to(self, module: Module) -> None:
+        """Loads the module by its file, because modprobe would need a depmod first."""
+        announce(f"Going back to {TITLES[module.kind]}.")
+        if modules.loaded_kind() not in (None, module.kind):
+            self.leave()
+        if not modules.loaded_kind():
+            if needed := module.fields.get("depends"):
+                run("modprobe", "--all", *needed.split(","))
+            run("insmod", "--", module.file, *options.configured(modules.running_kernel()))
         self.rejoin()
 
     def rejoin(self) -> None:
@@ -137,29 +181,32 @@ class ChangeOver:
             raise AdminError(f"{names} did not reconnect within {self.timeout} s")
 
 
-def way_back(old: str, new: str) -> str | None:
+def way_back(old: str, new: str) -> Module | None:
     """What can be loaded if the change fails. A build of ours that has been replaced cannot."""
-    kind, kernel = "c" if old == new else old, modules.running_kernel()
-    module = modules.installed(kind, kernel)
-    return kind if module and not module.obstacle(kernel, modules.loaded_version("drbd")) else None
+    kernel = modules.running_kernel()
+    module = modules.installed("c" if old == new else old, kernel)
+    fits = module and not module.obstacle(kernel, modules.loaded_version("drbd"))
+    return module if fits else None
 
 
 def change_over(old: str, new: str, timeout: int) -> None:
     hold_signals()
-    change = ChangeOver(timeout)
+    change, choice, back = ChangeOver(timeout), modules.chosen(), way_back(old, new)
     try:
         change.to(new)
         return
     except Exception as error:
         announce(str(error))
     try:
-        if change.has_unloaded and (back := way_back(old, new)):
-            announce(f"Going back to {TITLES[back]}.")
-            change.to(back)
-            outcome = f"is back on {TITLES[back]}"
+        if change.has_unloaded and back:
+            # A transport that loads but does not connect must not come back at the next boot.
+            choice = back.kind if change.has_loaded else choice
+            change.back_to(back)
+            outcome = f"is back on {TITLES[back.kind]}"
         else:
             change.rejoin()
-            outcome = f"stays on {TITLES[new if change.has_unloaded else old]}"
+            loaded = modules.loaded_kind()
+            outcome = f"stays on {TITLES[loaded]}" if loaded else "has no RDMA transport loaded"
     except Exception as error:
         # Any transport is better than none.
         change.adjust()
@@ -167,6 +214,11 @@ def change_over(old: str, new: str, timeout: int) -> None:
             f"going back has failed too: {error}\nTHIS NODE MAY NOT BE REPLICATING:"
             " see 'drbdadm status' and 'drbd-rdma doctor', and then run 'drbdadm adjust all'"
         ) from None
+    finally:
+        try:
+            modules.prefer(choice)
+        except (AdminError, OSError) as error:
+            announce(f"The next boot may not load {TITLES[choice]}: {error}")
     raise AdminError(f"the change has failed; this node {outcome}")
 
 
@@ -174,7 +226,7 @@ def show_plan(old: str | None, new: str, affected: list[Resource]) -> None:
     steps = [f"make modprobe take {TITLES[new]}, after a reboot too"]
     if old:
         peers = ", ".join(f"{r.name}:{peer.name}" for r in affected for peer in r.rdma_peers)
-        steps = [f"disconnect and remove {peers}"] * bool(peers) + steps
+        steps += [f"disconnect and remove {peers}"] * bool(peers)
         replacement = "its installed build" if old == new else TITLES[new]
         steps += [f"unload {TITLES[old]}, and load {replacement}"]
         steps += ["add the peers again, and wait until they are connected"] * bool(peers)
@@ -192,12 +244,15 @@ def check(old: str | None, new: str) -> list[Resource]:
     """Returns the resources that would be disconnected, unless that would not be safe."""
     affected = resources.using_rdma() if old else []
     found = obstacles(new, affected)
-    if old:
-        back = way_back(old, new)
-        if not back:
-            say("Note: no other transport that fits is installed, so there is no going back.")
+    if old and affected:
+        if not (back := way_back(old, new)):
+            found.append(
+                f"if {TITLES[new]} failed to load, this node would have no transport, because no"
+                " other that fits is installed; see 'drbd-rdma doctor'"
+            )
         elif modules.must_unload_for(old):
-            say(f"Note: the loaded build has been replaced; a failure ends on {TITLES[back]}.")
+            ending = TITLES[back.kind]
+            say(f"Note: the loaded build has been replaced; a failure ends on {ending}.")
     if any("quorum" in obstacle for obstacle in found):
         found.append(WITH_QUORUM)
     if found:

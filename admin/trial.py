@@ -2,34 +2,53 @@
 """`drbd-rdma trial`: a first run on two hosts. It checks data and failover, and compares speed."""
 
 import itertools
-import shlex
 import signal
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from . import AdminError, paths, wait_until
+from . import AdminError, disk, output, paths, scratch, temporary, wait_until
+from .config import Route
 from .console import confirm, hold_signals, say
-from .pair import WRITES, Host, Pair
+from .host import Host
+from .pair import WRITES, Pair, transport_of
 from .paths import Fields
+from .scratch import Scratch
 
 MIB = 2**20
 # The most of the device that the checks write and compare.
 CHECKED_MIB = 1024
 CHECKED = (
     "--rw=randwrite --bsrange=4k-1m --iodepth=16 --refill_buffers --randrepeat=0"
-    " --verify=crc32c --verify_fatal=1 --verify_state_save=0"
+    f" {disk.STAMPED} --verify_fatal=1 --verify_state_save=0"
 )
 CONTENDERS = {"Rust": "rust", "C": "c", "TCP": "tcp"}
 # How long a person, or a path, is waited for.
 PATIENCE = 180
 
 
-def _refuse_unless_alone(pair: Pair, resource: str) -> None:
-    users = {path["resource"] for host in pair.hosts for path in host.status()["paths"]}
+@dataclass(frozen=True)
+class Request:
+    peer: str
+    # None if the trial is to make its own. The next three are for that one.
+    resource: str | None
+    routes: list[Route]
+    mib: int
+    port: int
+    rounds: int
+    seconds: int
+    pull: bool
+    yes: bool
+    output: Path
+
+
+def _refuse_unless_alone(hosts: list[Host], resource: str | None) -> None:
+    users = {path["resource"] for host in hosts for path in host.status()["paths"]}
     if others := ", ".join(sorted(users - {resource})):
         raise AdminError(f"the trial unloads the RDMA transport, which is in use by {others}")
 
@@ -42,12 +61,9 @@ def _report_of(host: Host) -> str:
 
 
 class Trial:
-    def __init__(self, pair: Pair, resource: str) -> None:
-        self.pair, self.resource = pair, resource
-        size = int(
-            pair.writer.run(f"cat /sys/class/block/$(basename $(realpath {pair.device}))/size")
-        )
-        self.mib = min(CHECKED_MIB, size * 512 // MIB)
+    def __init__(self, pair: Pair) -> None:
+        self.pair, self.scratch, self.resource = pair, pair.scratch, pair.scratch.name
+        self.mib = min(CHECKED_MIB, self.scratch.size // MIB)
         self.lines: list[str] = []
         self.has_failed = False
 
@@ -77,10 +93,9 @@ class Trial:
         lines = self.pair.writer.run("dmesg").splitlines()
         return [x for x in lines if f"drbd {self.resource} " in x and "-> Connected )" in x][-1:]
 
-    def _digest(self, host: Host) -> str:
-        name = self.pair.resource
-        read = f"dd if=$(drbdadm sh-ll-dev {name} | head -1) bs=1M count={self.mib} iflag=direct"
-        return host.run(f"bash -o pipefail -c {shlex.quote(f'{read} status=none | sha256sum')}")
+    def _digests(self) -> set[str]:
+        disks = zip(self.pair.hosts, self.scratch.disks, strict=True)
+        return {host.read_disk("digest", device, self.mib * MIB) for host, device in disks}
 
     def _write_during(self, disturbance: Callable[[], None]) -> None:
         """Writes and reads back until that is over, and then compares the two disks."""
@@ -101,12 +116,12 @@ class Trial:
         # A resync would hide what has been lost.
         if self._connects() not in (before, []):
             raise AdminError("the connection has dropped")
-        if len({self._digest(host) for host in self.pair.hosts}) > 1:
+        if len(self._digests()) > 1:
             raise AdminError("THE TWO DISKS DIFFER")
 
     def _remove_each_path(self) -> None:
         run = self.pair.writer.run
-        for command in run(f"drbdadm --dry-run new-path {self.pair.resource}").splitlines():
+        for command in run(self.scratch.drbdadm("--dry-run new-path")).splitlines():
             self.wait_for_writes()
             run(command.replace("new-path", "del-path", 1))
             self.wait_for_writes()
@@ -123,19 +138,19 @@ class Trial:
 
     def _use(self, transport: str) -> None:
         if self.pair.modules != [transport] * 2:
-            _refuse_unless_alone(self.pair, self.resource)
-        self.pair.use([transport] * 2)
+            _refuse_unless_alone(self.pair.hosts, self.resource)
+        self.pair.use(transport)
 
     def _check(self, title: str, disturbance: Callable[[], None]) -> None:
         try:
             self._use("rust")
             # What is read back then comes from the peer's disk, before a later pass covers it.
             self.pair.writer.run(
-                f"drbdsetup disk-options {self.pair.device} --read-balancing=prefer-remote"
+                f"drbdsetup disk-options {self.scratch.device} --read-balancing=prefer-remote"
             )
             self.wait_for_all_paths()
             # Random writes leave gaps, in which the disks may never have been equal.
-            self.pair.fio(f"--rw=write --bs=1m --iodepth=4 --size={self.mib}m")
+            self.pair.fio(f"--rw=write --bs=1m --iodepth=4 --size={self.mib}m {disk.FILLED}")
             self._write_during(disturbance)
             self.note(f"passed   {title}")
         except AdminError as error:
@@ -160,13 +175,15 @@ class Trial:
     def _measure(self, rounds: int, seconds: int) -> dict[tuple[str, str], list[Fields]]:
         results = defaultdict(list)
         names = list(CONTENDERS)
+        # The device can grow when it connects, but only this much is known to hold no data.
+        common = f"--size={self.scratch.size} {disk.FILLED} --time_based --runtime={seconds}"
         for number in range(1, rounds + 1):
             for name in list(names):
                 say(f"Round {number} of {rounds}: {name}")
                 try:
                     self._use(CONTENDERS[name])
                     for job, options in WRITES.items():
-                        done = self.pair.fio(f"{options} --time_based --runtime={seconds}")
+                        done = self.pair.fio(f"{options} {common}")
                         results[job, name].append(done["write"])
                 except AdminError as error:
                     names.remove(name)
@@ -192,28 +209,51 @@ def _table(results: dict[tuple[str, str], list[Fields]]) -> Iterator[str]:
             yield f"{job:27}{name:10}{rate / MIB:10.1f}{iops:10.0f}{p99 / 1e6:10.3f}"
 
 
-def trial(
-    resource: str, peer: str, output: Path, rounds: int, seconds: int, *, pull: bool, yes: bool
-) -> int:
-    """Returns the exit status."""
-    pair = Pair([Host(None), Host(peer)], resource)
-    pair.writer.run("fio --version")
-    _refuse_unless_alone(pair, resource)
-    say(f"This DESTROYS THE DATA of {resource}, on this host and on {peer}.")
-    if not yes:
+def _agree_on_scratch(hosts: list[Host], request: Request) -> AbstractContextManager[Scratch]:
+    """Shows what will be written to, and asks. Nothing has been changed when this returns."""
+    if name := request.resource:
+        scratch.named(hosts, name)
+        say(f"This overwrites {name} on this host and on {request.peer}, if it holds no data.")
+    else:
+        temporary.check(hosts, request.mib)
+        routes = request.routes or temporary.routes_to(hosts[1])
+        say(
+            f"This makes the resource {temporary.NAME}, in {request.mib} MiB of memory on this host"
+            f" and on {request.peer}, with these paths: {', '.join(map(str, routes))}."
+        )
+    say("It changes the RDMA transport of both hosts several times, and then restores it.")
+    if not request.yes:
         confirm()
+    if not name:
+        return temporary.made(hosts, routes, request.mib, request.port)
+    # The resource may have been used while the question was open.
+    found = scratch.named(hosts, name)
+    say(f"Reading both disks of {name}, to see that they hold no data.")
+    scratch.refuse_unless_blank(hosts, found)
+    return nullcontext(found)
+
+
+def trial(request: Request) -> int:
+    """Returns the exit status."""
+    hosts = [Host(None), Host(request.peer)]
+    output.check(request.output)
+    hosts[0].run("fio --version")
+    for host in hosts:
+        transport_of(host)
+    _refuse_unless_alone(hosts, request.resource)
+    agreed = _agree_on_scratch(hosts, request)
     for number in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    run, reports = Trial(pair, resource), []
-    with output.open("w") as file, pair:
+    with agreed as resource, Pair(hosts, resource) as pair:
+        run, reports = Trial(pair), []
         try:
-            run.check(pull=pull)
+            run.check(pull=request.pull)
             # This is when the counters have most to tell.
-            reports = [*map(_report_of, pair.hosts)]
+            reports = [*map(_report_of, hosts)]
             if not run.has_failed:
-                run.compare(rounds, seconds)
+                run.compare(request.rounds, request.seconds)
         finally:
             hold_signals()
-            print(*run.lines, *reports, sep="\n", file=file, flush=True)
-    say(f"\nThe report is in {output}.")
+            output.emit([*run.lines, *reports], request.output, private=True)
+    say(f"\nThe report is in {request.output}.")
     return int(run.has_failed)

@@ -11,6 +11,9 @@ name=drbd_transport_rdma
 # The module's folder in /lib/modules/<release>. DRBD's own module of the same name stays where it is.
 folder=drbd-rdma-rust
 
+# Has a file for each kernel, with the fingerprint that its module of ours was installed for.
+state=/var/lib/drbd-transport-rdma
+
 die() {
 	echo "$name: $*" >&2
 	exit 1
@@ -38,4 +41,13 @@ release_of() {
 # Prints a field of the module that modprobe would load on that kernel, or nothing.
 installed() {
 	modinfo -k "$1" -F "$2" "$3" 2>/dev/null || true
+}
+
+# Usage: fingerprint RELEASE
+#
+# Prints something that changes with each build of that kernel, and of its DRBD.
+fingerprint() {
+	for module in rdma_cm drbd; do
+		cat "$(installed "$1" filename "$module")" 2>/dev/null || true
+	done | sha256sum
 }

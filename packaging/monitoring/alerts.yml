@@ -70,15 +70,24 @@ groups:
           summary: "{{ $labels.resource }} {{ $labels.peer_name }}: DRBD sleeps for lack of buffers"
           description: "Raise max-buffers."
 
+      - alert: DrbdRdmaOutOfSync
+        expr: drbd_rdma_connection_unsynced_bytes > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.resource }} {{ $labels.peer_name }}: both disks are UpToDate, but they differ"
+          description: "DRBD does not resync these blocks by itself. Run 'drbd-rdma doctor'."
+
       - alert: DrbdRdmaFallsBack
         expr: >
           drbd_rdma_loaded_info{transport="rust"}
           unless ignoring (version) drbd_rdma_next_info{transport="rust"}
+          or drbd_rdma_loaded_info and ignoring (transport, version, when) drbd_rdma_fallback == 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "After a reboot this node would not have the Rust transport"
-          description: "The module has not been rebuilt. Run 'drbd-rdma doctor'."
+          summary: "This node has fallen back to DRBD's C transport, or would after a reboot"
+          description: "The Rust transport has not been rebuilt, or does not load. Run 'drbd-rdma doctor'."
 
       - alert: DrbdRdmaMetricsStale
         expr: time() - node_textfile_mtime_seconds{file=~".*drbd-rdma.prom"} > 300

@@ -85,6 +85,41 @@ tests:
         exp_samples:
           - {labels: '{alertname="DrbdRdmaFallsBack"}', value: 1}
 
+  - name: the module has failed to load
+    interval: 1m
+    input_series:
+      - {series: 'drbd_rdma_loaded_info{transport="c", version="9.3.3"}', values: 1x20}
+      - {series: 'drbd_rdma_next_info{transport="rust", version="rust-1"}', values: 1x20}
+      - {series: 'drbd_rdma_fallback{when="now"}', values: 1x20}
+      - {series: 'drbd_rdma_fallback{when="next_boot"}', values: 0x20}
+    promql_expr_test:
+      - expr: group by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="DrbdRdmaFallsBack"}', value: 1}
+
+  - name: a new kernel lacks the module
+    interval: 1m
+    input_series:
+      - {series: 'drbd_rdma_loaded_info{transport="rust", version="rust-1"}', values: 1x20}
+      - {series: 'drbd_rdma_next_info{transport="rust", version="rust-1"}', values: 1x20}
+      - {series: 'drbd_rdma_fallback{when="next_boot"}', values: 1x20}
+    promql_expr_test:
+      - expr: group by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="DrbdRdmaFallsBack"}', value: 1}
+
+  - name: two disks differ
+    interval: 1m
+    input_series:
+      - {series: 'drbd_rdma_connection_unsynced_bytes{resource="r0"}', values: 4096x20}
+    promql_expr_test:
+      - expr: group by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="DrbdRdmaOutOfSync"}', value: 1}
+
   - name: the timer has stopped
     interval: 1m
     input_series:
@@ -103,6 +138,8 @@ tests:
       - {series: 'drbd_rdma_device_errors_total{counter="np_cnp_sent"}', values: 0+600x20}
       - {series: 'drbd_rdma_loaded_info{transport="rust", version="rust-1"}', values: 1x20}
       - {series: 'drbd_rdma_next_info{transport="rust", version="rust-2"}', values: 1x20}
+      - {series: 'drbd_rdma_fallback{when="now"}', values: 0x20}
+      - {series: 'drbd_rdma_connection_unsynced_bytes{resource="r0"}', values: 0x18 4096 4096}
     promql_expr_test:
       - expr: group by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 20m

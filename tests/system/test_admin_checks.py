@@ -7,7 +7,20 @@ import pytest
 from administering import resource
 from building import write_files
 
-from admin import causes, check_modules, check_paths, check_tuning, config, devices, options
+from admin import (
+    causes,
+    check_modules,
+    check_paths,
+    check_tuning,
+    config,
+    devices,
+    fallback,
+    modules,
+    network,
+    options,
+    paths,
+    probe,
+)
 from admin.config import Connection, Route
 from admin.network import Interface
 
@@ -43,6 +56,9 @@ def test_connections_are_found_with_their_transport_paths_and_tls():
         *((words, [True]) for words in ("tos=256", "tos=-2", "tos", "tos=", "tos=08", "tos=1_0")),
         *((words, [True]) for words in ("tos=106,extension=off", "tos=\uff11", 'tos="106')),
         *((words, [True]) for words in ("extension=maybe", "memory_limit=1G", "memory_limit=-1")),
+        ("check_page_size=off check-page-size", []),
+        ("check_page_size=maybe", [True]),
+        ('note="it\'s"', [True]),
         ("TOS=106", [False]),
         ("tos=300 tos=106", [True]),
     ],
@@ -91,6 +107,7 @@ PATH = {
 )
 def test_a_good_link_is_only_ok_if_drbd_replicates_over_it(monkeypatch, running, level, text):
     monkeypatch.setattr(check_paths.network, "examine", lambda *_, **__: (True, "active"))
+    monkeypatch.setattr(check_paths.network, "interfaces", list)
     connection = Connection(
         "r0", "bravo", True, False, [Route.between(PATH["local"], PATH["peer"])]
     )
@@ -183,3 +200,78 @@ def test_only_an_unusual_page_size_is_mentioned():
     assert not list(check_modules.of_page_size(4096))
     [finding] = check_modules.of_page_size(65536)
     assert finding.text.startswith("pages have 64 KiB")
+
+
+@pytest.mark.parametrize(
+    ("node_type", "description", "text"),
+    [
+        ("4: RNIC", "Software iWARP stack", "dev0 is soft-iWARP, and the peer's device must be"),
+        ("4: RNIC", "Chelsio Communications", "dev0 is an iWARP adapter, and the peer's device"),
+        ("1: CA", "rxe", ""),
+    ],
+)
+def test_doctor_and_probe_name_what_iwarp_may_be_paired_with(
+    monkeypatch, tmp_path, capsys, node_type, description, text
+):
+    lay_out(tmp_path, {"dev0/node_type": node_type, "dev0/node_desc": description})
+    route = Route.between(PATH["local"], PATH["peer"])
+    connection = Connection("r0", "bravo", True, False, [route])
+    monkeypatch.setattr(network, "interface_with", lambda _: Interface("eth0", 9000, ()))
+    monkeypatch.setattr(network, "examine", lambda *_, **__: (True, "active"))
+    monkeypatch.setattr(devices, "find_port", lambda _: devices.Port(tmp_path / "dev0/ports/1"))
+    monkeypatch.setattr(config, "connections", lambda: [connection])
+    monkeypatch.setattr(probe, "run", lambda *_: "")
+    findings = list(check_paths.check([connection], [PATH]))
+    assert {finding.level.name for finding in findings} == {"OK"}
+    probe.probe(lambda _: True, 7174)
+    for said in (texts(findings), capsys.readouterr().out):
+        assert text in said if text else "iWARP" not in said
+
+
+@pytest.mark.parametrize(
+    ("own", "replication", "theirs", "unsynced"),
+    [
+        ("UpToDate", "Established", "UpToDate", 12288),
+        ("UpToDate", "VerifyS", "UpToDate", 0),
+        ("UpToDate", "Off", "DUnknown", 0),
+        ("UpToDate", "Established", "Diskless", 0),
+        ("Diskless", "Established", "UpToDate", 0),
+    ],
+)
+def test_blocks_that_differ_between_up_to_date_disks_are_a_problem_if_they_last(
+    own, replication, theirs, unsynced
+):
+    found = paths.unsynced_bytes(
+        f"exists device name:r0 volume:0 minor:0 disk:{own} client:no\n"
+        f"exists peer-device name:r0 peer-node-id:1 conn-name:bravo volume:0"
+        f" replication:{replication} peer-disk:{theirs} out-of-sync:12 pending:0"
+    )
+    path = PATH | {"unsynced_bytes": found.get(("r0", "bravo"), 0)}
+    assert path["unsynced_bytes"] == unsynced
+    assert ("12 KiB differ" in texts(check_paths.of_disks([path], [path]))) == bool(unsynced)
+    assert not list(check_paths.of_disks([path], [path | {"unsynced_bytes": 0}]))
+
+
+@pytest.mark.parametrize(
+    ("newest", "chooses_c", "falls_back"),
+    [
+        ({"version": "rust-1", "built_for_drbd": "9.3.4"}, False, False),
+        ({"version": "rust-1", "built_for_drbd": "9.3.3"}, False, True),
+        ({"version": "9.3.4"}, False, True),
+        ({"version": "9.3.4"}, True, False),
+    ],
+)
+def test_the_next_boot_is_judged_by_the_newest_kernel_and_its_drbd(
+    monkeypatch, tmp_path, newest, chooses_c, falls_back
+):
+    lay_out(
+        tmp_path, {"99.9/kernel/a": "", "99.10/kernel/a": ""} | ({"mask": ""} if chooses_c else {})
+    )
+    known = {
+        ("drbd", "99.10"): {"version": "9.3.4"},
+        (modules.NAME, "99.10"): {"filename": "file", "vermagic": "99.10 SMP"} | newest,
+    }
+    monkeypatch.setattr(modules, "KERNELS", tmp_path)
+    monkeypatch.setattr(modules, "MASK", tmp_path / "mask")
+    monkeypatch.setattr(modules.Module, "find", lambda *which: modules.Module(known[which]))
+    assert fallback.at_next_boot() == falls_back

@@ -29,6 +29,7 @@ def test_status_and_doctor_tell_what_is_so(lab):
             else:
                 assert "WARNING" not in a.run(f"cd /tmp; {line}", timeout=60)
     assert "==== doctor" in a.run("cat /tmp/report.txt")
+    assert a.run("stat -c %a /tmp/report.txt") == "600"
     stop = cluster.start_writing()
     cluster.wait_progress()
     a.delete_device(1)
@@ -115,11 +116,7 @@ def test_what_costs_speed_or_safety_is_a_warning_and_the_tool_behaves_in_a_pipe(
     a, b = cluster.nodes
     a.unload()
     a.load("rust", cluster.build, "tos=0b1101010")
-    assert a.run(f"cd /sys/module/{NAME}/parameters; grep . *").split() == [
-        "extension:Y",
-        "memory_limit:0",
-        "tos:106",
-    ]
+    assert a.run(f"cat /sys/module/{NAME}/parameters/tos") == "106"
     install(cluster)
     a.run("echo 'global { usage-count no; }' >/etc/drbd.conf")
     assert "PROBLEM there is no connection to check; give" in failure(a, "drbd-rdma doctor")

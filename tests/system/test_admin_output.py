@@ -37,12 +37,14 @@ def state(*changes):
     """With a path for each change."""
     [path] = paths.parse_transport(TRANSPORT)
     path |= {"resource": 'r"0', "peer_name": "bravo", "connection_state": "Connected"}
+    path["unsynced_bytes"] = 0
     return {
         "loaded": {"transport": "rust", "version": "rust-1"},
         "next": None,
         "switch_pending": False,
+        "fallback": {"now": False, "next_boot": True},
         "paths": [path | change for change in changes or [{}]],
-        "module": {"memory_bytes": 5},
+        "module": {"memory_bytes": 5, "job_runs": 7},
         "devices": [{"device": "mlx5_0", "port": 1, "errors": {"packet_seq_err": 3}}],
     }
 

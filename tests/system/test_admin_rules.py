@@ -7,7 +7,7 @@ import re
 import pytest
 from administering import resource
 
-from admin import AdminError, hazards, modules, plan, resources, switch
+from admin import hazards, modules, plan, resources
 
 MAJORITY = {"quorum": "majority"}
 
@@ -53,6 +53,7 @@ def test_a_node_may_leave_only_if_nobody_depends_on_that(nodes, settings, hazard
 def test_a_peer_that_drbd_does_not_count_saves_no_quorum_and_a_secret_is_skipped():
     def peer(number, role):
         device = {"volume": 0, "peer-disk-state": "UpToDate", "peer-client": False}
+        device["replication-state"] = "Established"
         state = {"peer-role": role, "connection-state": "Connected", "peer_devices": [device]}
         return {"name": f"peer{number}", "peer-node-id": number} | state
 
@@ -113,36 +114,6 @@ def test_depmod_only_runs_if_the_choice_changes(tmp_path, monkeypatch, version, 
     modules.prefer(wanted)
     assert commands == [("depmod", "7.3")] * indexes
     assert modules.MASK.exists() == (wanted == "c")
-
-
-@pytest.mark.parametrize(
-    ("unloads", "has_c", "steps", "outcome"),
-    [
-        (False, True, ["rust", "rejoin"], "stays on the Rust transport"),
-        (True, True, ["rust", "c"], "is back on DRBD's C transport"),
-        (True, False, ["rust", "rejoin"], "stays on the Rust transport"),
-    ],
-)
-def test_a_failed_upgrade_never_gives_up_a_module_for_nothing(
-    monkeypatch, unloads, has_c, steps, outcome
-):
-    taken = []
-
-    def to(change, kind):
-        taken.append(kind)
-        change.has_unloaded = unloads
-        if kind == "rust":
-            raise AdminError("injected")
-
-    monkeypatch.setattr(switch, "hold_signals", lambda: None)
-    monkeypatch.setattr(switch, "announce", print)
-    monkeypatch.setattr(switch.ChangeOver, "to", to)
-    monkeypatch.setattr(switch.ChangeOver, "rejoin", lambda _: taken.append("rejoin"))
-    monkeypatch.setattr(modules.Module, "obstacle", lambda *_: None)
-    monkeypatch.setattr(modules, "installed", lambda *_: modules.Module({}) if has_c else None)
-    with pytest.raises(AdminError, match=outcome):
-        switch.change_over("rust", "rust", 1)
-    assert taken == steps
 
 
 def outline(nodes, transport="tcp", **settings):

@@ -121,8 +121,36 @@ def test_switch_goes_back_if_the_module_does_not_load(lab):
     cluster.settle()
 
     report = json.loads(a.run("drbd-rdma status --json"))
-    assert (report["loaded"]["transport"], report["next"]["transport"]) == ("c", "c")
+    assert (report["loaded"]["transport"], report["next"]["transport"]) == ("c", "rust")
     assert [(path["peer"], path["state"]) for path in report["paths"]] == [("192.0.2.2:7789", "up")]
+
+
+def test_switch_goes_back_if_the_peer_does_not_reconnect(lab):
+    cluster = installed(lab)
+    a, b = cluster.nodes
+    a.run(f"mkdir -p /etc/modprobe.d; echo options {NAME} memory_limit=99 >/etc/modprobe.d/a.conf")
+    a.run("touch /tmp/said; drbdadm secondary r0")
+    # The peer stays away from the moment that it is left.
+    b.start("while [ $(drbdadm cstate r0) = Connected ]; do :; done; drbdadm disconnect --force r0")
+    job = a.start("drbd-rdma switch --yes --timeout 20 c >/tmp/said 2>&1 || true")
+    a.wait_for("the way back", lambda: a.run("cat /tmp/said").count("Waiting") == 2, 90, pause=1)
+    cluster.connect(b)
+    job.wait()
+    assert "this node is back on the Rust transport" in a.run("cat /tmp/said")
+    assert a.run(f"cat /sys/module/{NAME}/parameters/memory_limit") == "99"
+    assert a.run(f"modinfo -F version {NAME}").startswith("rust-")
+    cluster.settle()
+
+
+def test_switch_refuses_on_the_source_of_a_resync(lab):
+    cluster = installed(lab, "rust", "rust", "rust")
+    a, b, _ = cluster.nodes
+    b.run("drbdsetup pause-sync r0 0 0; drbdsetup invalidate 0 --sync-from-peer-node-id=0")
+    a.wait_for("the resync", lambda: "PausedSyncS" in a.run("drbdsetup status --verbose"))
+    assert "is PausedSyncS towards bravo; wait" in failure(a, "drbd-rdma switch --yes c")
+    assert loaded(a) == "rust"
+    b.run("drbdsetup resume-sync r0 0 0")
+    cluster.settle()
 
 
 def test_switch_finishes_after_ctrl_c_and_without_its_terminal_and_leaves_a_record(lab):
@@ -135,7 +163,7 @@ def test_switch_finishes_after_ctrl_c_and_without_its_terminal_and_leaves_a_reco
     assert (a.runs, output.splitlines()[-1]) == ("c", "exit status 0")
     assert "Got SIGINT, but finishing first" in output
     assert cluster.is_connected(a)
-    steps = "Changing over", "Removing r0:bravo", "Unloading", "Loading", "Adding", "Waiting"
+    steps = "Making modprobe", "Removing r0:bravo", "Unloading", "Loading", "Adding", "Waiting"
     assert re.search("(?s)" + ".*".join([*steps, "now uses DRBD's C"]), a.run("cat /tmp/syslog"))
 
 

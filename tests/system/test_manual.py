@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The manual's commands that are not drbd-rdma's, run as they are written."""
 
-from administering import ON_INSTALLED_NODES, installed, manual
+from administering import ON_INSTALLED_NODES, failure, installed, manual
 
 from lab.modules import NAME
 
@@ -18,6 +18,8 @@ def test_a_replica_that_differs_unnoticed_is_found_and_mended(lab):
 
     a.run(verify)
     a.wait_for("the verify", lambda: "Online verify found 3 " in a.log(), 60)
+    assert "12 KiB differ, and DRBD does not resync" in failure(a, "drbd-rdma doctor")
+    assert 'peer_name="bravo"} 12288' in a.run("drbd-rdma status --prometheus | grep unsynced")
     a.run(copy)
     a.wait_for("the resync", lambda: "Resync done" in a.log())
     assert cluster.digests(a) == cluster.digests(b) == written
