@@ -26,6 +26,10 @@ def parse_fio(output: str) -> dict[str, Any]:
 
 def transport_of(host: Host) -> str:
     status = host.status()
+    # Restoring the C transport would save it as the host's choice, which a fall-back is not.
+    is_c = status["next"] and status["next"]["transport"] == "c"
+    if is_c and any(status.get("fallback", {}).values()):
+        raise AdminError(f"{host} lacks the Rust transport; see 'drbd-rdma doctor' there")
     if not status["next"] or status.get("switch_pending", True):
         raise AdminError(f"{host} does not run what is installed; see 'drbd-rdma doctor' there")
     return str(status["next"]["transport"])

@@ -5,6 +5,7 @@ import hashlib
 import os
 import subprocess
 from ipaddress import ip_address, ip_interface
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +13,7 @@ from admin import AdminError, config, disk, main, temporary, trial
 from admin.config import Route
 from admin.host import Host
 from admin.network import Interface
-from admin.pair import WRITES
+from admin.pair import WRITES, transport_of
 
 SIZE = 3 * 2**20 + 4096
 
@@ -114,3 +115,12 @@ def test_the_resource_can_be_left_out(monkeypatch, words, resource):
     monkeypatch.setattr(trial, "trial", lambda request: (request.resource, request.peer))
     options = main.make_parser().parse_args(["trial", *words.split()])
     assert main.run_trial(options) == (resource, "bravo")
+
+
+def test_a_trial_does_not_turn_a_fall_back_into_a_choice():
+    status = {"next": {"transport": "c"}, "switch_pending": False, "fallback": {"now": False}}
+    host = SimpleNamespace(status=lambda: status)
+    assert transport_of(host) == "c"
+    status["fallback"]["now"] = True
+    with pytest.raises(AdminError, match="lacks the Rust transport"):
+        transport_of(host)

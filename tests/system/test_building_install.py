@@ -129,6 +129,8 @@ def test_after_make_install_a_new_kernel_gets_a_module_or_a_warning(box):
     hooks = "run-parts /etc/kernel/postinst.d; run-parts /etc/kernel/header_postinst.d"
     # The module that was installed by hand may have needed settings which the hook does not know.
     assert "building" not in box.run(hooks)
+    # Without a record of what it fits, it is built again. That fails here, and the module stays.
+    assert "keeps the Rust RDMA transport" in box.run(f"rm /var/lib/drbd-transport-rdma/*; {hooks}")
 
     new = box.modules.with_name("99.0")
     (new / "kernel").mkdir(parents=True)

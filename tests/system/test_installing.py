@@ -140,7 +140,8 @@ def test_the_package_upgrades_nodes_that_run_the_release(host, tmp_path):
             node.run("echo 3 >/proc/sys/vm/drop_caches")
             assert node.run("drbd-rdma --version") == f"drbd-rdma {version}"
             assert re.search(
-                r"(?s)rust-0\.1\.0.*not the installed build", node.run("drbd-rdma status")
+                rf"(?s)rust-{released.VERSION}.*not the installed build",
+                node.run("drbd-rdma status"),
             )
             assert "drbd_rdma_path_failed" in node.run("drbd-rdma status --prometheus")
             node.run("drbd-rdma switch --yes rust; drbdadm wait-sync all", timeout=120)
