@@ -38,8 +38,8 @@ install: ## install that module and drbd-rdma (SIGN_KEY=, SIGN_CERT=, DESTDIR=)
 install-tool:
 	install -D -m 644 -t '$(share)/admin' admin/*.py
 	install -D -t '$(share)' drbd-rdma packaging/load-transport
-	sed 's|@SHARE@|$(prefix)/share/drbd-transport-rdma|' packaging/modprobe.conf.in | \
-		install -D -m 644 /dev/stdin '$(rule)'
+	install -D -m 644 packaging/modprobe.conf.in '$(rule)'
+	sed -i 's|@SHARE@|$(prefix)/share/drbd-transport-rdma|' '$(rule)'
 	install -m 644 -t '$(share)' VERSION packaging/monitoring/alerts.yml
 	install -D -m 644 -t '$(units)' packaging/monitoring/drbd-rdma-metrics.*
 	install -D -m 644 packaging/completion.bash '$(complete)'
@@ -54,10 +54,8 @@ install-hook:
 	tar -c --exclude=proto/fuzz --exclude=proto/tests --mode=go-w \
 		Kbuild Makefile VERSION bindings drbd_rdma rust scripts packaging/rebuild | \
 		tar -x --no-same-owner -C '$(sources)'
-	for hook in $(hooks); do \
-		sed 's|@SOURCES@|$(prefix)/share/drbd-transport-rdma/sources|' packaging/kernel-hook.in | \
-			install -D /dev/stdin "$$hook" || exit; \
-	done
+	for hook in $(hooks); do install -D packaging/kernel-hook.in "$$hook" || exit; done
+	sed -i 's|@SOURCES@|$(prefix)/share/drbd-transport-rdma/sources|' $(hooks)
 
 uninstall: ## remove both, which brings DRBD's C transport back
 	@rm -rf '$(rule)' $(hooks) '$(DESTDIR)/var/cache/drbd-transport-rdma' \

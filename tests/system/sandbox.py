@@ -13,7 +13,6 @@ RELEASE = STOCK.modules.name
 
 ENTER = """root=$0 command=$1; shift
 for tree in /usr /dev "$@"; do mkdir -p "$root$tree"; mount --rbind "$tree" "$root$tree"; done
-mount --rbind /proc "$root/.proc"
 mount --bind "$root/local" "$root/usr/local"
 exec chroot "$root" sh -ec "exec 2>&1; $command" """
 
@@ -24,14 +23,12 @@ class Sandbox:
     def __init__(self, root):
         self.root = root
         self.modules = root / "lib/modules" / RELEASE
-        for folder in ("local", "tmp", "proc", ".proc", f"lib/modules/{RELEASE}/kernel"):
+        for folder in ("local", "tmp", "proc", f"lib/modules/{RELEASE}/kernel"):
             (root / folder).mkdir(parents=True)
         for name in ("bin", "sbin", "lib64"):
             (root / name).symlink_to(f"usr/{name}")
         for entry in Path("/usr/lib").iterdir():
             (root / "lib" / entry.name).symlink_to(entry)
-        # /dev/stdin leads through this.
-        (root / "proc/self").symlink_to("/.proc/self")
         (self.modules / "build").symlink_to(STOCK.build)
         self.write({"etc/os-release": "ID=debian\n"})
         for name in ("drbd", NAME):
