@@ -183,7 +183,9 @@ class Drbd(Cluster):
 
     def down(self, node: Node) -> None:
         if self.configured:
-            node.run("drbdsetup down all", timeout=10 + self.resources)
+            # A C peer can lose the commit of its own disconnect. DRBD then waits for its next ping.
+            lost_commit = 30 * any(other.runs == "c" for other in self.nodes)
+            node.run("drbdsetup down all", timeout=10 + self.resources + lost_commit)
 
     def status(self, node: Node) -> list[dict[str, Any]]:
         resources: list[dict[str, Any]] = json.loads(

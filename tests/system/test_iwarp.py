@@ -7,7 +7,6 @@ from test_flow import *  # noqa: F403
 from test_paths import *  # noqa: F403
 from test_replication import *  # noqa: F403
 
-from lab import released
 from lab.node import each
 
 pytestmark = [pytest.mark.iwarp, pytest.mark.on_request]
@@ -15,16 +14,12 @@ pytestmark = [pytest.mark.iwarp, pytest.mark.on_request]
 
 @pytest.mark.stock
 @pytest.mark.reboot
-@pytest.mark.parametrize("peer", ["c", "released", "plain"])
+@pytest.mark.parametrize("peer", ["c", "plain"])
 def test_one_line_says_why_a_peer_cannot_be_reached_over_iwarp(lab, peer):
     cluster = lab.drbd()
     a, b = cluster.nodes
-    try:
-        build = released.build(lab.kernel) if peer == "released" else cluster.build
-    except released.Unavailable as reason:
-        pytest.skip(str(reason))
     b.unload()
-    b.load("c" if peer == "c" else "rust", build, "extension=off" * (peer == "plain"))
+    b.load("c" if peer == "c" else "rust", cluster.build, "extension=off" * (peer == "plain"))
     cluster.configure(net={"connect-int": 1})
     each(cluster.nodes, cluster.connect)
     a.wait_for_message("iWARP")

@@ -108,8 +108,9 @@ def test_its_parameters_are_still_there_with_their_types(old):
 
 
 def run_release(node, old):
+    """The stand-in is always today's, whose packets are the same on both nodes."""
     node.unload()
-    node.load("rust", old)
+    node.load("rust", old, host=Build(STOCK, standin=old.standin))
     assert node.run(f"cat /sys/module/{NAME}/version").startswith(f"rust-{released.VERSION}")
 
 
