@@ -2,7 +2,7 @@
 #
 # DRBD_SOURCE  the folder of DRBD 9 that holds drbd-headers/
 # STANDIN=1    build against the stand-in in tests/host/ instead, and build that too
-# STANDIN=22   the same, with the stand-in playing transport API 22 and not 23
+# STANDIN=22   the same, with the stand-in playing transport API 22 and not 24; likewise 23
 # TESTING=1    add the KUnit suites, the fault injection hooks and the adapter profiles
 
 # Each of these is a crate, named after its file.
@@ -36,7 +36,8 @@ $(eval $(call uses,rdma,support rdma_bindings))
 $(eval $(call uses,drbd,support support_bindings drbd_bindings))
 $(eval $(call uses,drbd_rdma,proto support rdma drbd))
 
-rustflags-y += -L $(obj) $(if $(TESTING),--cfg testing) $(if $(filter 22,$(STANDIN)),--cfg api_22)
+rustflags-y += -L $(obj) $(if $(TESTING),--cfg testing) \
+	$(if $(STANDIN),--cfg api_$(or $(filter 22 23,$(STANDIN)),24))
 
 # For rust/support/compat.rs.
 RUSTFLAGS_$(support) += $(if $(filter 6.% 7.0 7.1 7.2,$(VERSION).$(PATCHLEVEL)),--cfg before_7_3)

@@ -4,7 +4,7 @@
 # The part of `build` that finds the DRBD for Linux $release: in the tree $drbd, or installed.
 
 # The transport APIs that rust/drbd/api.rs knows.
-apis='22|23'
+apis='22|23|24'
 
 # Sets $drbd_module. A tree that has not been built lends its headers to the installed module.
 find_drbd_module() {
@@ -43,7 +43,7 @@ find_drbd() {
 	found=$(sed -n 's/^#define DRBD_TRANSPORT_API_VERSION[[:space:]]*//p' "$header")
 	echo "$found" | grep -qxE "$apis" ||
 		die "DRBD $version has transport API $found, and this module needs API" \
-			"$(echo "$apis" | sed 's/|/ or /g'), as in DRBD 9.3.2 to 9.3.5."
+			"${apis%%|*} to ${apis##*|}, as in DRBD 9.3.2 and later."
 }
 
 # Usage: write_symvers FILE

@@ -2,10 +2,11 @@
 
 //! What differs between DRBD's transport APIs. The types in its headers choose, not a version.
 //!
-//! | | API 22 | API 23 |
-//! |---|---|---|
-//! | `recv_bio` | three arguments | a fourth, for [`Bios::misalign_bits`] |
-//! | `set_rx_alignment` | absent | optional, and left out: every vector starts at offset 0 |
+//! | | API 22 | API 23 | API 24 |
+//! |---|---|---|---|
+//! | `recv_bio` | three arguments | a fourth, for [`Bios::misalign_bits`] | the same |
+//! | `set_rx_alignment` | absent | optional, and left out: every vector starts at offset 0 | the same |
+//! | `drain_before_close` | absent | absent | false: only TCP resets a connection that has unread data |
 //!
 //! The bindings call the settings struct `drbd_settings`, whatever its name and place.
 //!

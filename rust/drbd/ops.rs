@@ -155,7 +155,6 @@ impl<T: Transport> Ops<T> {
             path_instance_size: size_of::<RawPath<T>>() as c_int,
             listener_instance_size: size_of::<c::drbd_listener>() as c_int,
             module: module.as_ptr(),
-            list: Default::default(),
             ops: c::drbd_transport_ops {
                 init: Some(Self::init),
                 free: Some(Self::free),
@@ -180,6 +179,7 @@ impl<T: Transport> Ops<T> {
                 remove_path: Some(Self::remove_path),
                 ..Default::default()
             },
+            ..Default::default()
         }
     }
 

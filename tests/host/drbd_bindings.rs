@@ -3,7 +3,8 @@
 //! The interface between the stand-in and the transport, in place of `bindings/drbd`.
 //!
 //! It has the names that `rust/drbd` uses and nothing more. The layouts are its own, and so is the
-//! API version, which a real drbd.ko refuses. It has the shape of API 23, or with `api_22` of that.
+//! API version, which a real drbd.ko refuses. `api_22`, `api_23` or `api_24` gives it the shape of
+//! that API.
 
 #![allow(
     clippy::upper_case_acronyms,
@@ -31,7 +32,11 @@ use kernel::ffi::{
     c_void, //
 };
 
-pub const DRBD_TRANSPORT_API_VERSION: u32 = if cfg!(api_22) { 9022 } else { 9023 };
+pub const DRBD_TRANSPORT_API_VERSION: u32 = match (cfg!(api_22), cfg!(api_23)) {
+    (true, _) => 9022,
+    (_, true) => 9023,
+    _ => 9024,
+};
 pub const REL_VERSION: &[u8] = b"stand-in\0";
 
 pub const CALLER_BUFFER: u32 = 1 << 0;
@@ -166,8 +171,18 @@ pub struct drbd_transport_class {
     pub instance_size: c_int,
     pub path_instance_size: c_int,
     pub listener_instance_size: c_int,
+    #[cfg(api_24)]
+    pub drain_before_close: bool,
     pub ops: drbd_transport_ops,
     pub list: usize,
+}
+
+/// All zeroes, as bindgen would make it.
+impl Default for drbd_transport_class {
+    fn default() -> Self {
+        // SAFETY: Each field is a number, a `bool`, a raw pointer or an optional function.
+        unsafe { core::mem::zeroed() }
+    }
 }
 
 extern "C" {

@@ -75,6 +75,12 @@ unsafe extern "C" fn drbd_register_transport_class(
         breach("an operation is missing");
         return EINVAL.to_errno();
     }
+    #[cfg(api_24)]
+    // SAFETY: The class is valid.
+    if unsafe { (*class).drain_before_close } {
+        breach("the transport asks to be drained before a close, but limits the size of a receive");
+        return EINVAL.to_errno();
+    }
     CLASS
         .cmpxchg(0, class as usize, Full)
         .map_or(EEXIST.to_errno(), |_| 0)

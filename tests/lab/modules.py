@@ -11,7 +11,7 @@ from .kernels import JOBS, Kernel
 from .steps import Step
 
 NAME = "drbd_transport_rdma"
-STANDIN_APIS = (22, 23)
+STANDIN_APIS = (22, 23, 24)
 
 
 class NoDrbd(LabError):

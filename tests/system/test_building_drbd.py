@@ -21,8 +21,8 @@ def test_make_without_drbd_says_what_it_needs(tmp_path):
     ("version", "api", "sentence"),
     [
         ("8.4.11", 21, "is DRBD 8.4.11, which has no transport interface"),
-        ("9.3.1", 21, "DRBD 9.3.1 has transport API 21, and this module needs API 22 or 23"),
-        ("9.3.1", 24, "DRBD 9.3.1 has transport API 24, and this module needs API 22 or 23"),
+        ("9.3.1", 21, "DRBD 9.3.1 has transport API 21, and this module needs API 22 to 24"),
+        ("9.3.1", 25, "DRBD 9.3.1 has transport API 25, and this module needs API 22 to 24"),
         ("9.3.3", 22, "the sources of DRBD 9.3.3 are not in"),
     ],
 )

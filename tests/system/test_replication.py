@@ -57,7 +57,7 @@ def test_a_volume_is_replicated(lab, primary, secondary, dialler, protocol):
     assert cluster.connects(a) == 1
 
 
-@pytest.mark.parametrize(("extension", "api"), [("on", 22), ("on", 23), ("off", 23)])
+@pytest.mark.parametrize(("extension", "api"), [("on", 22), ("on", 23), ("on", 24), ("off", 24)])
 def test_the_standin_gets_every_byte_and_sees_no_breach_of_contract(lab, extension, api):
     cluster = lab.standin(parameters=f"extension={extension}", api=api)
     cluster.up(links=2)
