@@ -13,6 +13,8 @@ from .steps import Step, cached
 
 VERSION = "0.2.0"
 COMMIT = "9892bef"
+# The latest transport API that it knows.
+API = 23
 HOME = LAB / "released" / VERSION
 
 # How that release's build says that a kernel or a DRBD is later than it knows.
@@ -39,8 +41,8 @@ def source() -> Path:
 
 
 def build(kernel: Kernel) -> Build:
-    """Builds it for DRBD if that is there, or for its own stand-in."""
-    form = Build(kernel, not has_drbd(kernel), source=source(), parent=HOME / "modules")
+    """Builds it for DRBD if that is there, or else for the stand-in."""
+    form = Build(kernel, not has_drbd(kernel), source=source(), parent=HOME / "modules", api=API)
     try:
         form.make()
     except LabError as error:

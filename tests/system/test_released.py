@@ -33,9 +33,16 @@ def old_source():
 @pytest.fixture(scope="session")
 def old():
     try:
-        return released.build(STOCK)
+        build = released.build(STOCK)
     except released.Unavailable as reason:
         pytest.skip(str(reason))
+    host_for(build).make()
+    return build
+
+
+def host_for(old):
+    """Today's stand-in, whose packets the other node understands, with the release's API."""
+    return Build(STOCK, old.standin, api=old.api)
 
 
 def names(pattern, command, folder=REPO):
@@ -108,9 +115,8 @@ def test_its_parameters_are_still_there_with_their_types(old):
 
 
 def run_release(node, old):
-    """The stand-in is always today's, whose packets are the same on both nodes."""
     node.unload()
-    node.load("rust", old, host=Build(STOCK, standin=old.standin))
+    node.load("rust", old, host=host_for(old))
     assert node.run(f"cat /sys/module/{NAME}/version").startswith(f"rust-{released.VERSION}")
 
 
