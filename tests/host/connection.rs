@@ -69,6 +69,8 @@ struct Progress {
     ping_due: bool,
     ping_sent: bool,
     pong_due: bool,
+    /// The part of a control packet that has come. Release 0.2.0 delivers such parts.
+    partial: ([u8; 12], usize),
 }
 
 #[derive(Default)]
@@ -260,7 +262,8 @@ impl Connection {
         }
     }
 
-    /// From now on, an acknowledgement's header and payload are two sends.
+    /// From now on, an acknowledgement's header and payload are two sends, and the transport has to
+    /// deliver the peer's packets whole.
     pub(crate) fn split_acknowledgements(&self) {
         self.splits.store(true, Relaxed);
     }
@@ -397,7 +400,7 @@ impl Connection {
         });
     }
 
-    pub(crate) fn control_data(&self, mut bytes: &[u8]) {
+    pub(crate) fn control_data(&self, bytes: &[u8]) {
         let mut answered = false;
         self.control_call(
             |State {
@@ -406,11 +409,18 @@ impl Connection {
                  written,
                  ..
              }| {
-                while !bytes.is_empty() {
-                    let Some((packet, rest)) = ControlPacket::decode(bytes) else {
-                        return breach("a control packet is not whole");
+                for &byte in bytes {
+                    let (store, len) = &mut progress.partial;
+                    store[*len] = byte;
+                    *len += 1;
+                    let Some(packet) = ControlPacket::decode(&store[..*len]) else {
+                        if *len == store.len() {
+                            *len = 0;
+                            breach("a control packet is malformed");
+                        }
+                        continue;
                     };
-                    bytes = rest;
+                    *len = 0;
                     match packet.command {
                         ACK if packet.number == progress.acknowledged
                             && packet.number < progress.sent =>
@@ -422,6 +432,9 @@ impl Connection {
                         PONG => (progress.ping_sent, answered) = (false, true),
                         _ => breach("the control stream is out of step"),
                     }
+                }
+                if progress.partial.1 > 0 && self.splits.load(Relaxed) {
+                    breach("a control packet is not whole");
                 }
             },
         );

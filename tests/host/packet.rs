@@ -48,18 +48,17 @@ impl ControlPacket {
         (bytes, Self::HEADER + usize::from(len))
     }
 
-    /// The whole packet at the start of `bytes`, and what follows it.
-    pub(crate) fn decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
-        let (&[0x83, 0x74, 0x02, 0x67, high, low, 0, len], rest) = bytes.split_first_chunk()?
-        else {
-            return None;
+    /// The packet, if `bytes` are exactly one.
+    pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
+        let (command, number) = match *bytes {
+            [0x83, 0x74, 0x02, 0x67, high, low, 0, 0] => ([high, low], [0; 4]),
+            [0x83, 0x74, 0x02, 0x67, high, low, 0, 4, a, b, c, d] => ([high, low], [a, b, c, d]),
+            _ => return None,
         };
-        let (payload, rest) = rest.split_at_checked(len.into())?;
-        let packet = Self {
-            command: u16::from_be_bytes([high, low]),
-            number: payload.try_into().map_or(0, u32::from_be_bytes),
-        };
-        Some((packet, rest))
+        Some(Self {
+            command: u16::from_be_bytes(command),
+            number: u32::from_be_bytes(number),
+        })
     }
 }
 

@@ -30,6 +30,7 @@ def test_a_control_packet_that_is_sent_in_two_parts_is_delivered_whole(lab):
     """The stand-in logs an assertion if it gets a part of a packet."""
     cluster = lab.standin()
     cluster.up()
-    cluster.split_acknowledgements(cluster.b)
+    for node in cluster.nodes:
+        cluster.split_acknowledgements(node)
     cluster.write()
     assert cluster.connects(cluster.a) == 1
