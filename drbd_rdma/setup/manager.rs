@@ -105,6 +105,8 @@ pub(super) struct Manager {
 #[derive(Default)]
 pub(super) struct Attempt {
     on: Option<(Device, Queues)>,
+    /// The request is ours, so the private data of its connection is the peer's reply.
+    dialled: bool,
     /// The format of the last that has got as far as a link.
     wire: Option<Wire>,
     /// The charge for the queues, and a deposit for the buffers to come, until the attempt fails or
@@ -176,10 +178,21 @@ impl Manager {
         Ok(id)
     }
 
+    /// If the attempt is on iWARP, the error for a peer that lacks wire version 2.
+    fn iwarp_error(&self) -> Option<PathError> {
+        let (device, _) = self.attempt.on.filter(|(device, _)| device.iwarp)?;
+        Some(PathError::Iwarp(device.name.to_bytes()))
+    }
+
     /// What to make of a handshake's failure. On iWARP, release 0.1.0 rejects every request without
     /// a word. Any node does that once in a while, when it is closing.
     fn interpret(&mut self, error: PathError, private_data: &[u8]) -> PathError {
-        let wordless = error == PathError::Rejected && Greeting::decode(private_data) == Ok(None);
+        let no_greeting = Greeting::decode(private_data) == Ok(None);
+        // On iWARP the C transport accepts, fails to send, and can disconnect before we have looked.
+        if self.attempt.dialled && no_greeting && error == PathError::Disconnected {
+            return self.iwarp_error().unwrap_or(error);
+        }
+        let wordless = no_greeting && error == PathError::Rejected;
         let again = core::mem::replace(&mut self.attempt.rejected, wordless);
         match self
             .attempt
@@ -311,6 +324,7 @@ impl ConnectionManager for Manager {
         id: Id<Routed>,
         greeting: impl FnOnce(&mut Self) -> [u8; Greeting::LEN],
     ) -> Result<Id<Connecting>, PathError> {
+        self.attempt.dialled = true;
         let id = self.make_queues(id, None)?;
         id.connect(&greeting(self)).map_err(of_failure)
     }
@@ -333,6 +347,7 @@ impl ConnectionManager for Manager {
         wire: Wire,
         greeting: impl FnOnce(&mut Self) -> [u8; Greeting::LEN],
     ) -> Result<Id<Connecting>, PathError> {
+        self.attempt.dialled = false;
         request.set_waker(self.mailbox.waker());
         self.tune(&request)?;
         let id = self.make_queues(request, Some(wire))?;
@@ -361,7 +376,11 @@ impl ConnectionManager for Manager {
     }
 
     fn link(&mut self, connection: Connection, wire: Wire) -> Result<Link, PathError> {
-        // If we have dialled, the format has only just been settled.
+        // If we have dialled, the format has only just been settled. This reason comes first, because
+        // such a peer disconnects at once, and the survey would then report only that.
+        if let Some(error) = self.iwarp_error().filter(|_| wire != Wire::V2) {
+            return Err(error);
+        }
         let (device, _) = self.survey(&connection, Some(wire))?;
         let (_, queues) = self.attempt.on.ok_or(PathError::Closed)?;
         let queues = (device.bounce_pool).map_or(queues, |pool| {
