@@ -194,12 +194,8 @@ impl Manager {
         }
         let wordless = no_greeting && error == PathError::Rejected;
         let again = core::mem::replace(&mut self.attempt.rejected, wordless);
-        match self
-            .attempt
-            .on
-            .filter(|(device, _)| wordless && device.iwarp)
-        {
-            Some((device, _)) if again => PathError::Iwarp(device.name.to_bytes()),
+        match self.iwarp_error().filter(|_| wordless) {
+            Some(iwarp) if again => iwarp,
             Some(_) => Refusal::Busy.into(),
             None => error,
         }

@@ -2,7 +2,7 @@
 """Whatever our module waits for, it must be idle meanwhile. This is judged by counting job runs."""
 
 from . import LabError
-from .node import STATE, Node, parse_fields
+from .node import STATE, Node
 
 # The most job runs in a second for a path that only waits.
 RUNS_PER_PATH = 10
@@ -22,7 +22,7 @@ def count_runs(node: Node, seconds: float) -> tuple[int, float]:
 
 def check_idle(node: Node, peers: int) -> None:
     """Fails unless the module comes to rest in the state that a test has left it in."""
-    state = parse_fields(node.run(f"cat {STATE}"))
+    state = node.module_state()
     # Release 0.2.0 does not count.
     if "job_runs" not in state:
         return
@@ -44,6 +44,6 @@ def check_idle(node: Node, peers: int) -> None:
 
 def check_never_spun(node: Node) -> None:
     """Fails if a set-up job has spun at any time since the module was loaded."""
-    peak = int(parse_fields(node.run(f"cat {STATE}")).get("setup_runs_peak", 0))
+    peak = int(node.module_state().get("setup_runs_peak", 0))
     if peak > PEAK:
         raise LabError(f"{node.name}: one job has run {peak} times within a second")

@@ -163,9 +163,13 @@ class Node(Guest):
             self.run(f"rmmod {'drbd_transport_tcp' if self.runs == 'tcp' else NAME}", timeout=10)
         self.runs = ""
 
+    def module_state(self) -> dict[str, str]:
+        """The keys of our module's `state` file in debugfs."""
+        return parse_fields(self.run(f"cat {STATE}"))
+
     def census(self) -> dict[str, int]:
         """What our module has alive."""
-        fields = parse_fields(self.run(f"cat {STATE}"))
+        fields = self.module_state()
         return {
             key: int(value)
             for key, value in fields.items()
