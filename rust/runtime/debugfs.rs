@@ -43,8 +43,20 @@ impl Drop for Entry {
 #[derive(Clone)]
 pub struct Dir(Option<Arc<Entry>>);
 
-type Show<T> = dyn Fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result + Send + Sync;
-type Write<T> = dyn Fn(&T, &mut UserSliceReader) -> Result + Send + Sync;
+/// The value of a callback's type.
+///
+/// Callbacks are not stored as `dyn Fn`. rustc 1.85 gives a function that is called in that way
+/// another CFI type than the call expects, and a kernel with CFI then panics.
+///
+/// # Safety
+///
+/// A `&'static F` must have existed.
+unsafe fn callback<F: Sync>() -> &'static F {
+    const { assert!(size_of::<F>() == 0, "a callback must capture nothing") };
+    // SAFETY: A value of the type exists for ever, and any task may use it. It has no bytes, so every
+    // aligned pointer is valid for it.
+    unsafe { ptr::NonNull::dangling().as_ref() }
+}
 
 /// A file that owns the value which its callbacks get. Dropping it removes the file.
 ///
@@ -56,8 +68,6 @@ pub struct File<T: 'static> {
     callbacks: c::runtime_file,
     entry: Entry,
     _folder: Dir,
-    show: &'static Show<T>,
-    write: &'static Write<T>,
     #[pin]
     value: T,
     #[pin]
@@ -67,34 +77,42 @@ pub struct File<T: 'static> {
 impl<T> File<T> {
     /// # Safety
     ///
-    /// Only debugfs may call this, for the entry of a `File<T>` and from its `show` operation.
-    unsafe extern "C" fn on_show(raw: *const c::runtime_file, out: *mut c::seq_file) {
-        struct Shown<'a, T: 'static>(&'a T, &'a Show<T>);
+    /// Only debugfs may call this, for the entry of a `File<T>` and from its `show` operation. A
+    /// `&'static S` must have existed.
+    unsafe extern "C" fn on_show<S>(raw: *const c::runtime_file, out: *mut c::seq_file)
+    where
+        S: Fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result + Sync + 'static,
+    {
+        struct Shown<'a, T, S>(&'a T, &'a S);
 
-        impl<T> fmt::Display for Shown<'_, T> {
+        impl<T, S: Fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result> fmt::Display for Shown<'_, T, S> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 self.1(self.0, f)
             }
         }
 
         let file = raw.cast::<Self>();
-        // SAFETY: The entry exists only while the value and the callback are valid, and its removal
-        // waits for this call. During `show`, the output belongs to this task.
-        let (shown, out) = unsafe { (Shown(&(*file).value, (*file).show), SeqFile::from_raw(out)) };
-        out.call_printf(format_args!("{shown}"));
+        // SAFETY: The entry exists only while the value is valid, and its removal waits for this call.
+        // The caller vouches for `S`.
+        let shown = unsafe { Shown(&(*file).value, callback::<S>()) };
+        // SAFETY: During `show`, the output belongs to this task.
+        unsafe { SeqFile::from_raw(out) }.call_printf(format_args!("{shown}"));
     }
 
     /// # Safety
     ///
-    /// Only debugfs may call this, for the entry of a `File<T>`.
-    unsafe extern "C" fn on_write(
+    /// Only debugfs may call this, for the entry of a `File<T>`. A `&'static W` must have existed.
+    unsafe extern "C" fn on_write<W>(
         raw: *const c::runtime_file,
         text: *const c_void,
         len: usize,
-    ) -> c_int {
+    ) -> c_int
+    where
+        W: Fn(&T, &mut UserSliceReader) -> Result + Sync + 'static,
+    {
         let file = raw.cast::<Self>();
         // SAFETY: As in `on_show`.
-        let (value, write) = unsafe { (&(*file).value, (*file).write) };
+        let (value, write) = unsafe { (&(*file).value, callback::<W>()) };
         from_result(|| write(value, &mut UserSliceReader::new(text, len)).map(|()| 0))
     }
 }
@@ -107,44 +125,53 @@ impl Dir {
         Self(Arc::new(Entry(Cell::new(entry)), GFP_KERNEL).ok())
     }
 
-    /// Creates a file whose contents `show` writes.
-    pub fn read_callback_file<'a, T: Send + Sync>(
+    /// Creates a file whose contents `show` writes. As in the kernel, a callback must capture nothing.
+    pub fn read_callback_file<'a, T: Send + Sync + 'static, S>(
         &'a self,
         name: &'a CStr,
         value: impl PinInit<T> + 'a,
-        show: &'static Show<T>,
-    ) -> impl PinInit<File<T>> + 'a {
+        show: &'static S,
+    ) -> impl PinInit<File<T>> + 'a
+    where
+        S: Fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result + Send + Sync,
+    {
         self.file(name, 0o400, value, show, &|_, _| Err(EINVAL))
     }
 
     /// Creates a file whose contents `show` writes, and which gives what is written to `write`.
-    pub fn read_write_callback_file<'a, T: Send + Sync>(
+    pub fn read_write_callback_file<'a, T: Send + Sync + 'static, S, W>(
         &'a self,
         name: &'a CStr,
         value: impl PinInit<T> + 'a,
-        show: &'static Show<T>,
-        write: &'static Write<T>,
-    ) -> impl PinInit<File<T>> + 'a {
+        show: &'static S,
+        write: &'static W,
+    ) -> impl PinInit<File<T>> + 'a
+    where
+        S: Fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result + Send + Sync,
+        W: Fn(&T, &mut UserSliceReader) -> Result + Send + Sync,
+    {
         self.file(name, 0o600, value, show, write)
     }
 
-    fn file<'a, T: Send + Sync>(
+    fn file<'a, T: Send + Sync + 'static, S, W>(
         &'a self,
         name: &'a CStr,
         mode: c::umode_t,
         value: impl PinInit<T> + 'a,
-        show: &'static Show<T>,
-        write: &'static Write<T>,
-    ) -> impl PinInit<File<T>> + 'a {
+        _: &'static S,
+        _: &'static W,
+    ) -> impl PinInit<File<T>> + 'a
+    where
+        S: Fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result + Send + Sync,
+        W: Fn(&T, &mut UserSliceReader) -> Result + Send + Sync,
+    {
         let fields = pin_init!(File::<T> {
             callbacks: c::runtime_file {
-                show: Some(File::<T>::on_show),
-                write: Some(File::<T>::on_write),
+                show: Some(File::<T>::on_show::<S>),
+                write: Some(File::<T>::on_write::<W>),
             },
             entry: Entry(Cell::new(ptr::null_mut())),
             _folder: self.clone(),
-            show,
-            write,
             value <- value,
             _pinned: PhantomPinned,
         });

@@ -138,13 +138,17 @@ impl RttEstimator {
         let error = nanos(self.queueing(bytes).unwrap_or(queueing).abs_diff(queueing));
         // The delay of a tiny message is noise, which must not be multiplied by thousands.
         let (bytes, queueing) = (u64::from(bytes).max(BLOCK as u64), nanos(queueing));
-        let average = |of: fn(Load) -> u64, sample| {
-            self.load.map_or(sample, |load| smooth(of(load), sample, 4))
+        let Some(load) = self.load else {
+            return Load {
+                bytes,
+                queueing,
+                error,
+            };
         };
         Load {
-            bytes: average(|load| load.bytes, bytes),
-            queueing: average(|load| load.queueing, queueing),
-            error: average(|load| load.error, error),
+            bytes: smooth(load.bytes, bytes, 4),
+            queueing: smooth(load.queueing, queueing, 4),
+            error: smooth(load.error, error, 4),
         }
     }
 
