@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import LAB, REPO, LabError, clean_root, profiles, root, tools, vendor
+from . import LAB, REPO, LabError, cfi, clean_root, profiles, root, tools, vendor
 from .kernels import KERNELS, QUICK_KERNELS, Kernel
 from .modules import STANDIN_APIS, Build, find_drbd, has_drbd, make_all
 from .mutants import choose
@@ -46,6 +46,9 @@ def modules(options: argparse.Namespace) -> int:
     if vendor.has_stack(kernel):
         forms.append(Build(kernel, not has_drbd(kernel), for_vendor=True, parent=parent))
     make_all(forms, "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror")
+    for form in forms:
+        if form.runtime == "own" and kernel.has_option("CFI"):
+            cfi.check(form)
     return 0
 
 
