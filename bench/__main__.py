@@ -15,16 +15,20 @@ from lab.kernels import KERNELS
 from lab.node import Rack
 from lab.steps import say
 
-from . import counts, guests, report
+from . import counts, guests, instructions, report
 from .counts import Costs, Footprint
+from .instructions import Instructions
 from .jobs import (
     BARE_LINK,
+    BARE_SIW,
     CONTENDERS,
     CONTROL,
+    COST,
     COUNTS,
     DISTANT,
     ON_SIW,
     OURS,
+    OWN_RUNTIME,
     PERFTEST,
     READS,
     RELEASED,
@@ -42,20 +46,25 @@ from .profile import profile
 
 RESULTS = LAB / "results/bench"
 REPLICATING = [*WRITES, RESYNC, READS, TWO_PATHS]
-IN_GUESTS = [*REPLICATING, BARE_LINK, *DISTANT, *SICK, *ON_SIW, COUNTS, SCALE]
+IN_GUESTS = [COST, *REPLICATING, BARE_LINK, *DISTANT, *SICK, *ON_SIW, BARE_SIW, COUNTS, SCALE]
+Result = Sample | Instructions | Costs | Footprint
 
 
 def rack(logs: str = "guests", *, direct: bool = True, driver: str = "rxe") -> Rack:
     return Rack(KERNELS["stock"], RESULTS / logs, direct=direct, driver=driver)
 
 
-def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample | Costs | Footprint]:
+def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Result]:
     old = [RELEASED]
     try:
         # Nothing may be built once guests run.
         guests.build_of(RELEASED)
     except released.Unavailable as reason:
         say(f"bench: skipping {old.pop()}: {reason}")
+    fewer = min(options.rounds, 3)
+    if COST in jobs:
+        builds = {name: guests.build_of(name) for name in (OURS, OWN_RUNTIME, *old, C, TCP)}
+        yield from instructions.measure(builds, fewer, RESULTS)
     with ExitStack() as stack:
         racks = {
             name: stack.enter_context(rack(f"guests-{name.replace(' ', '-')}"))
@@ -67,11 +76,10 @@ def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample |
             yield from guests.side_by_side(racks, number, jobs)
     with rack() as nodes:
         for turn in turns(options.rounds * (BARE_LINK in jobs), [PERFTEST]):
-            yield guests.bare_link(nodes, turn)
+            yield guests.bare_link(nodes, turn, BARE_LINK)
         if COUNTS in jobs:
             yield from (counts.costs(nodes, Turn(0, each)) for each in (OURS, *old, C, TCP))
     # These depend on the lab's switch, which cannot be stopped, or are far apart. They take turns.
-    fewer = min(options.rounds, 3)
     with rack(direct=False) as nodes:
         for turn in turns(fewer * bool({*jobs} & {*DISTANT}), [OURS, *old, C, TCP]):
             yield from guests.distant(nodes, turn, jobs)
@@ -80,6 +88,8 @@ def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Sample |
     with rack(driver="siw") as nodes:
         for turn in turns(fewer * bool({*jobs} & {*ON_SIW}), [OURS, TCP]):
             yield from guests.on_siw(nodes, turn, jobs)
+        for turn in turns(fewer * (BARE_SIW in jobs), [PERFTEST]):
+            yield guests.bare_link(nodes, turn, BARE_SIW)
     if SCALE in jobs:
         # Memory that earlier turns are still giving back would count against these.
         with rack() as nodes:
@@ -92,11 +102,14 @@ def run(options: argparse.Namespace, jobs: list[str]) -> None:
     title = "Soft-RoCE in virtual machines, not hardware"
     RESULTS.mkdir(parents=True, exist_ok=True)
     samples: list[Sample] = []
+    counted: list[Instructions] = []
     costs: list[Costs] = []
     footprints: list[Footprint] = []
     for result in in_guests(options, jobs):
         if isinstance(result, Sample):
             samples.append(result)
+        elif isinstance(result, Instructions):
+            counted.append(result)
         elif isinstance(result, Costs):
             costs.append(result)
         else:
@@ -104,12 +117,16 @@ def run(options: argparse.Namespace, jobs: list[str]) -> None:
         # A run that fails keeps what it has measured.
         everything = {
             "samples": [*map(asdict, samples)],
+            "instructions": [*map(asdict, counted)],
             "costs": [*map(asdict, costs)],
             "footprints": [*map(asdict, footprints)],
         }
         (RESULTS / "samples.json").write_text(json.dumps({"where": title} | everything, indent=1))
 
     print(f"\n{title}")
+    if counted:
+        print(f"\n{report.instructions(counted)}")
+        report.instructions_chart(counted, RESULTS / "instructions.svg")
     if samples:
         print(f"\n{report.rates(samples)}")
     if costs:

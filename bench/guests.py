@@ -15,10 +15,10 @@ from lab.node import Rack, each
 from . import slices
 from .jobs import (
     ALONE,
-    BARE_LINK,
     BULK,
     DISTANT,
     ON_SIW,
+    OWN_RUNTIME,
     READS,
     RELEASED,
     RESYNC,
@@ -35,6 +35,10 @@ SECONDS = 2
 @functools.cache
 def build_of(contender: str) -> Build:
     kernel = KERNELS["stock"]
+    if contender == OWN_RUNTIME:
+        build = Build(kernel, standin=False, rust="own")
+        build.make()
+        return build
     return released.build(kernel) if contender == RELEASED else Build(kernel, standin=False)
 
 
@@ -148,14 +152,15 @@ def sick(rack: Rack, turn: Turn, jobs: list[str]) -> Iterator[Sample]:
         _finish(cluster, turn)
 
 
-def bare_link(rack: Rack, turn: Turn) -> Sample:
+def bare_link(rack: Rack, turn: Turn, job: str) -> Sample:
     """RDMA writes of 1 MiB by perftest, with no DRBD and no disk."""
     a, b = rack.nodes(2)
-    # perftest spins, and would take a third of the only CPU from soft-RoCE's own threads.
-    perftest = f"chrt --idle 0 ib_write_bw --rdma_cm -d rxe0 -F -s {1 << 20} -t 4 -n {MEGABYTES}"
+    # perftest spins, and would take a third of the only CPU from the device's own threads.
+    options = f"--rdma_cm -d {a.device()} -F -s {1 << 20} -t 4 -n {MEGABYTES}"
+    perftest = f"chrt --idle 0 ib_write_bw {options}"
     each([a, b], lambda node: node.run("modprobe rdma_ucm"))
     server = b.start(perftest)
     b.wait_for("perftest", lambda: "LISTEN" in b.run("rdma resource show cm_id"))
     rate = a.run(f"{perftest} --output=bandwidth {b.ip()}", timeout=60).split()[-1]
     server.wait()
-    return Sample(BARE_LINK, turn, float(rate))
+    return Sample(job, turn, float(rate))

@@ -28,13 +28,41 @@ SICK = {
     "1 MiB, with a path of a fiftieth of the rate": ("rate", 1 / 50),
 }
 ON_SIW = {f"siw, {job}": options for job, options in WRITES.items()}
+BARE_SIW = "siw, bare link"
 COUNTS = "wake-ups and mappings"
 SCALE = "1, 10 and 100 resources"
+COST = "cost"
 
 OURS, C, CONTROL, MIXED, TCP = ("ours", "C", "C again", "mixed", "TCP")
 RELEASED = released.VERSION
 CONTENDERS = (OURS, RELEASED, C, CONTROL, MIXED, TCP)
 PERFTEST = "perftest"
+OWN_RUNTIME = "ours, own runtime"
+
+
+@dataclass(frozen=True)
+class CostJob:
+    """Writes whose instructions are counted. There are enough for a few thousand samples."""
+
+    name: str
+    kib: int
+    depth: int
+    writes: int
+    paths: int = 1
+
+    @property
+    def options(self) -> str:
+        order = "randwrite --norandommap" if self.kib == 4 else "write"
+        return f"--rw={order} --bs={self.kib}k --iodepth={self.depth}"
+
+
+COST_JOBS = (
+    CostJob("4 KiB, depth 1", 4, 1, 2400),
+    CostJob("4 KiB, depth 32", 4, 32, 4800),
+    CostJob("64 KiB, depth 8", 64, 8, 640),
+    CostJob("1 MiB, depth 4", 1024, 4, 64),
+    CostJob("4 KiB, depth 1, two paths", 4, 1, 2400, paths=2),
+)
 
 
 def reference(job: str, contender: str) -> tuple[str, str]:
@@ -54,7 +82,8 @@ class Turn:
         """The primary's, and the secondary's."""
         if self.contender == MIXED:
             return ["c", "rust"] if self.round % 2 else ["rust", "c"]
-        return [{OURS: "rust", RELEASED: "rust", TCP: "tcp"}.get(self.contender, "c")] * 2
+        modules = {OURS: "rust", OWN_RUNTIME: "rust", RELEASED: "rust", TCP: "tcp"}
+        return [modules.get(self.contender, "c")] * 2
 
 
 def turns(rounds: int, contenders: Sequence[str]) -> Iterator[Turn]:

@@ -10,7 +10,9 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from .counts import Costs, Footprint
-from .jobs import CONTENDERS, CONTROL, PERFTEST, C, Sample, reference
+from .instructions import Instructions
+from .jobs import CONTENDERS, CONTROL, OWN_RUNTIME, PERFTEST, C, Sample, reference
+from .stacks import TRANSPORT
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,57 @@ def costs(found: list[Costs]) -> str:
     return _table([*heads, "Mappings for each MiB, on each"], lines)
 
 
+def _by_job(found: list[Instructions]) -> dict[str, dict[str, list[Instructions]]]:
+    """The rounds of each contender in each job."""
+    jobs: dict[str, dict[str, list[Instructions]]] = {}
+    for each in found:
+        jobs.setdefault(each.job, {}).setdefault(each.turn.contender, []).append(each)
+    return jobs
+
+
+def _thousands(rounds: list[Instructions]) -> float:
+    return median(each.by_owner[TRANSPORT] for each in rounds) / 1000
+
+
+def instructions(found: list[Instructions]) -> str:
+    lines, jobs = [], _by_job(found)
+    for job, contenders in jobs.items():
+        for place, (contender, rounds) in enumerate(contenders.items()):
+            # A job with two paths is compared with the same job and contender on one path.
+            base = contenders.get(C) or jobs[job.removesuffix(", two paths")][contender]
+            lines.append(
+                [
+                    job * (place == 0),
+                    contender,
+                    f"{_thousands(rounds):,.1f}",
+                    f"{_thousands(rounds) / _thousands(base):.2f}" * (contender != C),
+                    f"{median(each.copying for each in rounds) / 1000:,.1f}",
+                    f"{median(each.copied_bytes for each in rounds) / 1024:,.0f}",
+                ]
+            )
+    heads = ["Job", "Nodes", "Instructions, thousands", "Ratio", "Of those, copying", "KiB copied"]
+    return _table(heads, lines)
+
+
+def instructions_chart(found: list[Instructions], file: Path) -> None:
+    jobs = {job: each for job, each in _by_job(found).items() if C in each}
+    contenders = [name for name in next(iter(jobs.values())) if name != OWN_RUNTIME]
+    figure = Figure(figsize=(8, 1.2 + 0.75 * len(jobs)), layout="constrained")
+    axes = figure.subplots()
+    height = 0.8 / len(contenders)
+    for index, name in enumerate(contenders):
+        ratios = [_thousands(each[name]) / _thousands(each[C]) for each in jobs.values()]
+        places = [place - 0.4 + (index + 0.5) * height for place in range(len(jobs))]
+        axes.bar_label(axes.barh(places, ratios, height, label=name), fmt="%.2f", padding=3)
+    axes.set_yticks(range(len(jobs)), list(jobs))
+    axes.invert_yaxis()
+    axes.set(
+        title="Instructions for each write, on both nodes, without the device",
+        xlabel="As a multiple of the C transport's: fewer is better",
+    )
+    _save(figure, len(contenders), file)
+
+
 def footprints(found: list[Footprint]) -> str:
     lines = [
         [
@@ -120,6 +173,10 @@ def chart(samples: list[Sample], title: str, file: Path) -> None:
     axes.set_yticks(range(len(jobs)), jobs)
     axes.invert_yaxis()
     axes.set(title=title, xlabel="Rate as a multiple of C's: median and range of the rounds")
-    figure.legend(loc="outside lower center", ncols=len(contenders))
+    _save(figure, len(contenders), file)
+
+
+def _save(figure: Figure, contenders: int, file: Path) -> None:
+    figure.legend(loc="outside lower center", ncols=contenders)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "bench"}):
         figure.savefig(file, metadata={"Date": None})

@@ -67,6 +67,16 @@ class Amd64(Architecture):
         return f"console=ttyS0 acpi=noirq tsc_early_khz={tsc_khz()}{watchdog}"
 
 
+class CountingAmd64(Amd64):
+    """Its guest's clock advances by one nanosecond for each instruction, and skips idle time."""
+
+    def emulator(self) -> list[str]:
+        return ["qemu-system-x86_64", "-accel", "tcg", "-icount", "shift=0,sleep=off"]
+
+    def boot_options(self, cpus: int) -> str:
+        return "console=ttyS0 acpi=noirq tsc_early_khz=1000000"
+
+
 class Arm64(Architecture):
     name = "arm64"
     image = "arch/arm64/boot/Image"

@@ -68,11 +68,13 @@ class Build:
     api: int = STANDIN_APIS[-1]
     # It is for the vendor's RDMA stack in the lab.
     for_vendor: bool = False
+    # The make variable RUST.
+    rust: str = RUNTIME
 
     @property
     def runtime(self) -> str:
         """The lab never leaves this choice to the build, so a test knows what it has run."""
-        return RUNTIME or ("kernel" if self.kernel.has_rust else "own")
+        return self.rust or ("kernel" if self.kernel.has_rust else "own")
 
     @property
     def name(self) -> str:
