@@ -5,7 +5,16 @@ import json
 import time
 from collections.abc import Iterator
 
-from . import AdminError, check_modules, check_paths, check_tuning, config, paths, resources
+from . import (
+    AdminError,
+    check_modules,
+    check_paths,
+    check_threads,
+    check_tuning,
+    config,
+    paths,
+    resources,
+)
 from .findings import Finding, Level, merged, problem
 
 
@@ -23,6 +32,7 @@ def _of_connections(wanted: paths.Filter) -> Iterator[Finding]:
     yield from check_paths.check(configured, running)
     yield from check_paths.of_peers(configured, resources.everything())
     yield from check_tuning.check(configured, running)
+    yield from check_threads.check(sorted({path["resource"] for path in running}))
 
 
 def examine(wanted: paths.Filter) -> list[Finding]:

@@ -11,6 +11,7 @@ from admin import (
     causes,
     check_modules,
     check_paths,
+    check_threads,
     check_tuning,
     config,
     devices,
@@ -292,3 +293,31 @@ def test_extension_off_stops_a_switch_once_whether_it_is_configured_or_loaded(
     monkeypatch.setattr(options, "LOADED_EXTENSION", tmp_path / "extension")
     monkeypatch.setattr(options, "_plan", lambda *_: f"insmod /lib/transport.ko {words}")
     assert options.obstacles("6.12") == [options.EXTENSION_OFF] * stops
+
+
+@pytest.mark.parametrize(
+    ("name", "cpus", "ticks", "advised"),
+    [
+        ("pvc-0123456789", "3", 40, True),
+        ("pvc-0123", "3", 40, True),
+        ("pvc-0123456789", "3", 30, False),
+        ("pvc-0123456789", "2-3", 90, False),
+        ("over_tcp", "3", 90, False),
+    ],
+)
+def test_cpu_mask_is_advised_if_a_resources_threads_fill_their_cpu(
+    tmp_path, name, cpus, ticks, advised
+):
+    def sample(ticks):
+        for pid, comm in enumerate([f"drbd_s_{name}", f"drbd_r_{name}", "fio) x"]):
+            files = {
+                "comm": comm,
+                "status": f"Cpus_allowed:\t8\nCpus_allowed_list:\t{cpus}\nMems_allowed:\t1",
+                "stat": f"{pid} ({comm}) S 2 0 0 0 -1 2129984 0 0 0 0 0 {ticks} 0 0 20",
+            }
+            lay_out(tmp_path / str(pid), files)
+        return check_threads.bound_threads(tmp_path)
+
+    found = texts(check_threads.of_samples(["pvc-0123456789"], sample(7), sample(7 + ticks), 1))
+    assert ("pvc-0123456789 may run only on CPU 3, and use 80%" in found) == advised
+    assert bool(found) == advised
