@@ -39,6 +39,8 @@ ccflags-y += $(if $(filter -std=gnu89,$(KBUILD_CFLAGS)),-std=gnu11) -Wno-declara
 ccflags-y += $(addprefix -DHAVE_,$(HAVE)) $(if $(filter tasklet,$(POLLER)),-DFORCE_TASKLETS)
 rustflags-y += $(addprefix --cfg has_,$(HAS)) $(if $(TESTING),--cfg testing) \
 	$(if $(STANDIN),--cfg api_$(or $(filter 22 23,$(STANDIN)),24))
+# The data path is made of many small functions, and the calls between them are a good part of its cost.
+rustflags-y += -Cllvm-args=-inline-threshold=1000
 export RUST_RUNTIME := $(RUST)
 
 version := rust-$(file < $(src)/VERSION)$(if $(STANDIN),-standin)$(if $(TESTING),-test)
@@ -118,4 +120,6 @@ endef
 $(foreach name,$(libraries) drbd_rdma,$(eval $(call crate,$(name))))
 drbd_transport_rdma-y += $(foreach name,$(libraries),$($(name)))
 rustflags-y += -L $(obj)
+# Our runtime inlines across crates at the link, and this does the same.
+rustflags-y += -Zcross-crate-inline-threshold=always
 endif

@@ -49,6 +49,12 @@ pub(crate) fn used() -> usize {
 /// and then counts against the limit until this is dropped.
 pub(crate) struct Loan(usize);
 
+impl Loan {
+    pub(crate) fn bytes(&self) -> usize {
+        self.0
+    }
+}
+
 impl Drop for Loan {
     fn drop(&mut self) {
         give(&USED, self.0);

@@ -87,9 +87,19 @@ unsigned int shim_ib_local_vectors(struct ib_device *device)
 	return min_not_zero(device->num_comp_vectors, cpus);
 }
 
+bool shim_ib_dma_need_sync(struct ib_device *device, u64 address)
+{
+	return !ib_uses_virt_dma(device) && dma_need_sync(device->dma_device, address);
+}
+
 int shim_ib_max_send_sge(const struct ib_device *device)
 {
 	return device->attrs.max_send_sge;
+}
+
+int shim_ib_max_recv_sge(const struct ib_device *device)
+{
+	return device->attrs.max_recv_sge;
 }
 
 enum rdma_driver_id shim_ib_driver_id(const struct ib_device *device)

@@ -32,6 +32,7 @@ use proto::{
     Need,
     PathError,
     Queues,
+    Segment,
     WorkRequest,
     CANNOT_MAP,
     POLL_BATCH, //
@@ -43,8 +44,8 @@ use rdma::{
     Received, //
 };
 use support::{
-    collect,
     gfp,
+    gfp_at_hand,
     time,
     Deque,
     Fragment,
@@ -64,13 +65,27 @@ pub(crate) fn charge_for(queues: Queues) -> Result<Charge> {
     Charge::new(bytes, Need::Essential)
 }
 
-/// Gives `id` a new receive buffer of at least `size`. If that cannot be had, `id` is unharmed.
-pub(crate) fn add_buffer<S: HasQueues>(id: &Id<S>, size: usize, need: Need) -> Result {
-    id.receive_into(match need {
-        Need::Essential => id.map(collect(1, || Page::with_size(size, id.node()))?),
-        Need::Optional | Need::Smaller => {
-            (id.try_map(Page::at_hand(size, id.node())?)).map_err(|_| to_kernel(CANNOT_MAP))
-        }
+/// Gives `id`, which has these `queues`, a new receive buffer. `size` is a power of two, and at least a
+/// page. If the buffer cannot be had, `id` is unharmed.
+pub(crate) fn add_buffer<S: HasQueues>(
+    id: &Id<S>,
+    queues: Queues,
+    size: usize,
+    need: Need,
+) -> Result {
+    let segments = Segment::of_new_buffer(size, PAGE_SIZE, queues.receive_segments);
+    let (may_wait, node) = (need == Need::Essential, id.node());
+    let flags = if may_wait { gfp() } else { gfp_at_hand() }?;
+    let mut pages = KVec::with_capacity(segments.len(), flags)?;
+    for Segment { size, .. } in segments {
+        pages.push_within_capacity(match may_wait {
+            true => Page::with_size(size, node),
+            false => Page::at_hand(size, node),
+        }?)?;
+    }
+    id.receive_into(match may_wait {
+        true => id.map(pages),
+        false => id.try_map(pages).map_err(|_| to_kernel(CANNOT_MAP)),
     }?)
 }
 
@@ -78,6 +93,12 @@ pub(crate) fn add_buffer<S: HasQueues>(id: &Id<S>, size: usize, need: Need) -> R
 pub(crate) struct Buffer {
     pub(super) mapped: rdma::Buffer,
     loan: Loan,
+}
+
+impl Buffer {
+    pub(super) fn size(&self) -> usize {
+        self.loan.bytes()
+    }
 }
 
 pub(crate) struct Link {
@@ -154,6 +175,8 @@ impl proto::Link for Link {
         for fragment in request.fragments {
             (self.fragments.push_within_capacity(fragment?)).map_err(to_proto)?;
         }
+        // A completion gives the bounce buffers back, which all lanes share.
+        let signal = signal || (self.bounced_sends.is_some() && !self.fragments.is_empty());
         let (connection, fragments) = (&self.connection, &mut self.fragments);
         let send =
             |fragments| connection.try_send(request.immediate, fragments, request.bytes, signal);
@@ -169,12 +192,23 @@ impl proto::Link for Link {
         staged.map_err(to_proto)
     }
 
+    fn keep_mapped(&mut self, memory: Fragment) {
+        // Bounce buffers are scarce. If the mapping fails, each send maps its own part.
+        if self.bounced_sends.is_none() {
+            let _ = self.connection.keep_mapped(memory);
+        }
+    }
+
     fn has_used_its_share(&self) -> bool {
         (self.bounced_sends.as_ref()).is_some_and(BouncedSends::has_refused)
     }
 
     fn post(&mut self, signal_last: bool) -> Result<(), Errno> {
         self.connection.post(signal_last).map_err(to_proto)
+    }
+
+    fn has_news(&self) -> bool {
+        self.connection.has_news()
     }
 
     fn poll(&mut self) -> proto::Polled {
@@ -198,7 +232,7 @@ impl proto::Link for Link {
             immediate,
         } = self.received.pop()?;
         let buffer = Buffer {
-            loan: self.charge.lend(buffer.page(0).map_or(0, <[u8]>::len)),
+            loan: self.charge.lend(buffer.page_sizes().sum()),
             mapped: buffer,
         };
         Some(proto::Received {
@@ -222,7 +256,7 @@ impl proto::Link for Link {
     fn add_buffer(&mut self, size: usize, need: Need) -> Result<(), Errno> {
         let size = size.max(PAGE_SIZE).next_power_of_two();
         self.charge.add(size, need).map_err(to_proto)?;
-        add_buffer(&self.connection, size, need)
+        add_buffer(&self.connection, self.queues, size, need)
             .inspect_err(|_| self.charge.release(size))
             .map_err(to_proto)
     }

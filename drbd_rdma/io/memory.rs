@@ -176,11 +176,15 @@ impl Platform for Kernel {
     }
 
     fn size(buffer: &Buffer) -> usize {
-        Self::contents(buffer).len()
+        buffer.size()
     }
 
-    fn contents(buffer: &Buffer) -> &[u8] {
-        buffer.mapped.page(0).unwrap_or_default()
+    fn segments(buffer: &Buffer) -> usize {
+        buffer.mapped.page_sizes().len()
+    }
+
+    fn contents(buffer: &Buffer, segment: usize) -> &[u8] {
+        buffer.mapped.page(segment).unwrap_or_default()
     }
 }
 

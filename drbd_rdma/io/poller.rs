@@ -4,7 +4,13 @@
 //!
 //! It runs as a bottom half, so nothing here sleeps.
 
-use super::session::SharedSession;
+use super::{
+    memory::Kernel,
+    session::{
+        Session,
+        SharedSession, //
+    }, //
+};
 use drbd::{
     Control,
     Settings, //
@@ -16,6 +22,7 @@ use kernel::{
 use proto::{
     Config,
     End,
+    Incoming,
     Instant,
     Stream,
     Violation, //
@@ -57,36 +64,47 @@ struct Poller {
     reported: Option<Instant>,
 }
 
+/// What the poller does when it has released the session's lock.
+enum Step {
+    Deliver(Incoming<Kernel>),
+    /// The pass is over.
+    Finish(Pass),
+}
+
+struct Pass {
+    /// Control messages may be left.
+    is_cut_short: bool,
+    /// All that had arrived by this time has been collected.
+    passed: Instant,
+    tick: Option<Instant>,
+    outcome: Option<End>,
+}
+
 impl Poller {
-    /// Delivers control messages, and tells whether there may be more.
-    ///
+    /// Takes the next control message if the pass has `budget` left, or else ends the pass. Doing both
+    /// with the lock held once means that no message is left when the session has an outcome.
+    fn step(&self, session: &mut Session, now: Instant, budget: usize) -> Step {
+        let may_deliver = budget > 0 && self.control.is_ready();
+        match may_deliver.then(|| session.take(Stream::Control)).flatten() {
+            Some(message) => Step::Deliver(message),
+            None => Step::Finish(Pass {
+                is_cut_short: budget == 0,
+                passed: session.collected_until(now),
+                tick: session.advance(now),
+                outcome: session.outcome(),
+            }),
+        }
+    }
+
     /// The session is not locked meanwhile, because DRBD acts on each packet before it returns.
-    fn deliver(&self) -> bool {
-        if !self.control.is_ready() {
-            return false;
-        }
-        let mut done = None;
-        for delivered in 0..=BUDGET {
-            let next = self.shared.with(|session| {
-                done.take()
-                    .into_iter()
-                    .for_each(|done| session.recycle(done));
-                (delivered < BUDGET).then(|| session.take(Stream::Control))?
-            });
-            let Some(mut message) = next else {
-                return delivered == BUDGET;
-            };
-            self.shared.idle_timer.restart();
-            while let Some(piece) = message.next_piece() {
-                if self.control.deliver(message.bytes(piece)).is_err() {
-                    (self.shared)
-                        .with(|session| session.refuse(&message, Violation::ControlPacket));
-                    break;
-                }
+    fn deliver(&self, message: &mut Incoming<Kernel>) {
+        self.shared.idle_timer.restart();
+        while let Some(piece) = message.next_piece() {
+            if self.control.deliver(message.bytes(piece)).is_err() {
+                return (self.shared)
+                    .with(|session| session.refuse(message, Violation::ControlPacket));
             }
-            done = Some(message);
         }
-        true
     }
 
     /// Tells DRBD if the idle timer had expired by the time `passed`. Otherwise returns its deadline.
@@ -116,19 +134,33 @@ impl Job for Poller {
         // The time is read first, so that whatever had come by then is seen before a timeout counts.
         // That can take several passes.
         let now = Instant(time::now());
-        let (more, passed) =
-            (self.shared).with(|session| (session.poll_links(), session.collected_until(now)));
-        let more = more | self.deliver();
-        let (tick, outcome) = self
-            .shared
-            .with(|session| (session.advance(now), session.outcome()));
-        // A thread that has caught up may have collected the last messages since the delivery.
-        let more = more || (outcome.is_some() && self.deliver());
-        if let Some(end) = outcome.filter(|_| !more) {
+        let mut budget = BUDGET;
+        let may_time_out = (self.shared.idle_timer.deadline()).is_some_and(|due| now >= due);
+        let (more, mut step) = self.shared.with(|session| {
+            let more = match may_time_out {
+                true => session.poll_links(),
+                false => session.poll_links_with_news(now),
+            };
+            (more, self.step(session, now, budget))
+        });
+        let pass = loop {
+            let mut message = match step {
+                Step::Deliver(message) => message,
+                Step::Finish(pass) => break pass,
+            };
+            self.deliver(&mut message);
+            budget -= 1;
+            step = self.shared.with(|session| {
+                session.recycle(message);
+                self.step(session, now, budget)
+            });
+        };
+        let more = more || pass.is_cut_short;
+        if let Some(end) = pass.outcome.filter(|_| !more) {
             self.finish(end);
             return Next::Done;
         }
-        match [self.check_idle_timer(passed), tick]
+        match [self.check_idle_timer(pass.passed), pass.tick]
             .into_iter()
             .flatten()
             .min()

@@ -4,7 +4,10 @@
 
 use super::{
     memory::Kernel,
-    session::SharedSession, //
+    session::{
+        SharedSession,
+        Waiter, //
+    }, //
 };
 use drbd::{
     Bios,
@@ -18,10 +21,7 @@ use kernel::{
 use proto::{
     timeouts::THROTTLED,
     End,
-    Platform,
-    Reader,
-    Stream,
-    BLOCK, //
+    Stream, //
 };
 use support::{
     compat::ECONNRESET,
@@ -54,7 +54,7 @@ fn next_message(
                 None if !wait || left == 0 => return Err(EAGAIN.into()),
                 None => {}
             }
-            left = match shared.wait(&shared.readable, session, left) {
+            left = match shared.wait(Waiter::Reader, session, left) {
                 CondVarTimeoutResult::Woken { jiffies } => jiffies,
                 CondVarTimeoutResult::Timeout => {
                     session.catch_up();
@@ -96,17 +96,9 @@ pub(crate) fn receive(
     Ok(())
 }
 
-/// The size of the buffer that holds the stream's next bytes, if it is worth handing on as it is:
-/// they are all `wanted`, are whole blocks, and leave little of it unused.
-fn exchangeable(reader: &mut Reader<Kernel>, wanted: usize) -> Option<usize> {
-    let len = reader.contiguous();
-    let size = Kernel::size(reader.whole_buffer()?);
-    (len <= wanted && len % BLOCK == 0 && len >= size - size / 4).then_some(size)
-}
-
 /// Fills the bios of a write.
 ///
-/// Full buffers go to DRBD as they are, and the lane gets DRBD's memory in return. So our buffers
+/// Full segments of our buffers go to DRBD as they are, and the lane gets DRBD's memory in return. So our buffers
 /// never count against `max-buffers`, and no setting of that can starve the receive window.
 pub(crate) fn receive_bios(
     shared: &SharedSession,
@@ -118,12 +110,12 @@ pub(crate) fn receive_bios(
     while bios.remaining() > 0 {
         reader.prefetch(1, source)?;
         let (len, wanted) = (reader.contiguous(), bios.remaining());
-        let whole = exchangeable(&mut reader, wanted);
+        let whole = reader.whole_segment(wanted);
         // Over its limit DRBD sleeps in every allocation. Then one large allocation and a copy
-        // are cheaper than an exchange for each buffer.
+        // are cheaper than an exchange for each segment.
         let size = match throttled {
             true => wanted.next_power_of_two(),
-            false => whole.unwrap_or(len.min(wanted)),
+            false => (whole.as_ref()).map_or(len.min(wanted), |(_, segment)| segment.size),
         };
         let start = time::now();
         let mut memory = bios.allocate(size)?;
@@ -133,8 +125,8 @@ pub(crate) fn receive_bios(
             shared.throttled_ms.add(took.as_millis() as usize);
         }
 
-        let buffer = whole.and(reader.whole_buffer());
-        if buffer.is_some_and(|buffer| buffer.mapped.exchange(0, memory.page()).is_ok()) {
+        let exchanged = whole.map(|(buffer, at)| buffer.mapped.exchange(at.index, memory.page()));
+        if exchanged == Some(Ok(())) {
             reader.skip_piece();
             bios.push_part(memory, len)?;
         } else {

@@ -19,7 +19,13 @@ use crate::{
     error::to_kernel,
     path::Path, //
 };
-use core::time::Duration;
+use core::{
+    ops::{
+        Deref,
+        DerefMut, //
+    },
+    time::Duration, //
+};
 use drbd::{
     Settings,
     Stats, //
@@ -47,6 +53,7 @@ use proto::{
     timeouts,
     Config,
     Instant,
+    Occupancy,
     Protocol,
     Reader,
     Sizes,
@@ -65,8 +72,49 @@ use support::{
 
 pub(crate) type Session = proto::Session<Kernel>;
 
+/// Who waits for the session.
+#[derive(Clone, Copy)]
+pub(super) enum Waiter {
+    /// It waits until the session is connected, there is data to read, or nothing more can arrive.
+    Reader,
+    /// It waits until there is room to write, or the session has ended.
+    Writer,
+}
+
+/// What the lock protects: the session, and how many of each [`Waiter`] sleep.
+pub(crate) struct Protected {
+    session: Session,
+    readers: usize,
+    writers: usize,
+    /// What the [`Gauges`] hold.
+    published: (bool, Occupancy),
+}
+
+impl Protected {
+    fn sleepers(&mut self, waiter: Waiter) -> &mut usize {
+        match waiter {
+            Waiter::Reader => &mut self.readers,
+            Waiter::Writer => &mut self.writers,
+        }
+    }
+}
+
+impl Deref for Protected {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+impl DerefMut for Protected {
+    fn deref_mut(&mut self) -> &mut Session {
+        &mut self.session
+    }
+}
+
 /// The session, while it is locked.
-pub(crate) type Locked<'a> = Guard<'a, Session, SpinLockBhBackend>;
+pub(crate) type Locked<'a> = Guard<'a, Protected, SpinLockBhBackend>;
 
 /// Copies of what is read with interrupts off, where the session's lock cannot be taken.
 /// [`SharedSession::with`] updates them.
@@ -75,6 +123,15 @@ struct Gauges {
     unread: Atomic<usize>,
     unacknowledged: Atomic<usize>,
     capacity: Atomic<usize>,
+}
+
+impl Gauges {
+    fn set(&self, (connected, occupancy): (bool, Occupancy)) {
+        self.connected.store(connected, Relaxed);
+        self.unread.store(occupancy.unread, Relaxed);
+        self.unacknowledged.store(occupancy.unacknowledged, Relaxed);
+        self.capacity.store(occupancy.capacity, Relaxed);
+    }
 }
 
 #[pin_data]
@@ -98,13 +155,11 @@ pub(crate) struct SharedSession {
     #[pin]
     pub(super) reader: Mutex<Reader<Kernel>>,
     #[pin]
-    session: SpinLockBh<Session>,
-    /// The session is connected, there is data to read, or nothing more can arrive.
+    session: SpinLockBh<Protected>,
     #[pin]
     pub(super) readable: CondVar,
-    /// There is room to write, or the session has ended.
     #[pin]
-    pub(super) writable: CondVar,
+    writable: CondVar,
     /// The session has ended, and its queue pairs have stopped.
     #[pin]
     pub(super) finished: TimedCompletion,
@@ -113,7 +168,12 @@ pub(crate) struct SharedSession {
 impl SharedSession {
     pub(super) fn new(settings: &Settings, config: Config, poller: Waker) -> Result<Arc<Self>> {
         let reader = Reader::new(&Kernel, PAGE_SIZE).map_err(to_kernel)?;
-        let session = Session::new(config, support::random());
+        let session = Protected {
+            session: Session::new(config, support::random()),
+            readers: 0,
+            writers: 0,
+            published: Default::default(),
+        };
         let this = pin_init!(Self {
             settings: *settings,
             sizes: config.sizes,
@@ -150,26 +210,33 @@ impl SharedSession {
         result
     }
 
-    /// Waits for `condition` inside [`Self::with`]. What has been done so far takes effect first.
+    /// Waits inside [`Self::with`]. What has been done so far takes effect first.
     pub(super) fn wait(
         &self,
-        condition: &CondVar,
+        waiter: Waiter,
         session: &mut Locked<'_>,
         limit: Jiffies,
     ) -> CondVarTimeoutResult {
         self.wake(self.publish(session));
-        condition.wait_interruptible_timeout(session, limit)
+        let condition = match waiter {
+            Waiter::Reader => &self.readable,
+            Waiter::Writer => &self.writable,
+        };
+        *session.sleepers(waiter) += 1;
+        let result = condition.wait_interruptible_timeout(session, limit);
+        *session.sleepers(waiter) -= 1;
+        result
     }
 
-    fn publish(&self, session: &mut Session) -> Wakeups {
-        let (gauges, occupancy) = (&self.gauges, session.occupancy());
-        gauges.connected.store(session.is_connected(), Relaxed);
-        gauges.unread.store(occupancy.unread, Relaxed);
-        gauges
-            .unacknowledged
-            .store(occupancy.unacknowledged, Relaxed);
-        gauges.capacity.store(occupancy.capacity, Relaxed);
-        let wakeups = session.take_wakeups();
+    fn publish(&self, session: &mut Protected) -> Wakeups {
+        let current = (session.is_connected(), session.occupancy());
+        if session.published != current {
+            session.published = current;
+            self.gauges.set(current);
+        }
+        let mut wakeups = session.take_wakeups();
+        wakeups.reader &= session.readers > 0;
+        wakeups.writers &= session.writers > 0;
         // The poller is woken under the lock. It then runs as soon as the lock is released, and needs no
         // thread to start it.
         if wakeups.poller {
@@ -195,7 +262,7 @@ impl SharedSession {
             let joined = self.with(|session| match session.final_terms() {
                 _ if session.is_over() => Err(EAGAIN),
                 Some(terms) => Ok(Some(terms)),
-                None => match self.wait(&self.readable, session, second) {
+                None => match self.wait(Waiter::Reader, session, second) {
                     CondVarTimeoutResult::Signal { .. } => Err(EAGAIN),
                     _ => Ok(None),
                 },

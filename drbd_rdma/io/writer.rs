@@ -2,7 +2,10 @@
 
 //! DRBD's sends, and their waits for room.
 
-use super::session::SharedSession;
+use super::session::{
+    SharedSession,
+    Waiter, //
+};
 use drbd::{
     Payload,
     Sending, //
@@ -62,7 +65,7 @@ pub(crate) fn push(shared: &SharedSession) {
     shared.with(|session| {
         session.hint(Hint::Push);
         while session.has_unposted_pages() && time::now() < deadline {
-            match shared.wait(&shared.writable, session, patience) {
+            match shared.wait(Waiter::Writer, session, patience) {
                 CondVarTimeoutResult::Woken { .. } => session.hint(Hint::Push),
                 CondVarTimeoutResult::Timeout | CondVarTimeoutResult::Signal { .. } => break,
             }
@@ -100,7 +103,7 @@ fn write_all(
             sender.set_congested(true);
             let timeout = || time::to_jiffies(shared.send_timeout.get().unwrap_or_default());
             let limit = left.unwrap_or_else(timeout);
-            Ok(Some(match shared.wait(&shared.writable, session, limit) {
+            Ok(Some(match shared.wait(Waiter::Writer, session, limit) {
                 // The timeout counts only if what has arrived meanwhile makes no room.
                 CondVarTimeoutResult::Timeout => {
                     session.catch_up();

@@ -60,6 +60,7 @@ fn choose_queues<S: Resolved>(
     let limits = DeviceLimits {
         requests: device.max_requests,
         segments: explain(id, id.max_send_segments())?,
+        receive_segments: explain(id, id.max_receive_segments())?,
     };
     #[cfg(testing)]
     let limits = crate::testing::device_limits(limits);
@@ -109,11 +110,11 @@ impl Attempt {
             sends: queues.sends,
             send_segments: queues.segments,
             receives: queues.receives,
-            receive_segments: 1,
+            receive_segments: queues.receive_segments,
         };
         let id = id.create_qp(capacity).map_err(of_failure)?;
         // The other buffers wait until the protocol is known, so an attempt that fails has none.
-        explain(&id, add_buffer(&id, PAGE_SIZE, Need::Essential))?;
+        explain(&id, add_buffer(&id, queues, PAGE_SIZE, Need::Essential))?;
         Ok((id, attempt))
     }
 

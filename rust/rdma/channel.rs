@@ -12,3 +12,4 @@ mod dma;
 pub(crate) mod queues;
 pub(crate) mod receive;
 pub(crate) mod send;
+pub(crate) mod vector;

@@ -63,6 +63,8 @@ mod channel;
 mod cm;
 mod counts;
 
+#[cfg(testing)]
+pub use channel::vector::Vector;
 pub use channel::{
     connection::{
         Connection,

@@ -45,12 +45,13 @@ impl Node {
 ///
 /// # Invariants
 ///
-/// This owns a reference to a single page, or to the head of a compound one, of `size` bytes.
-/// Nothing else touches it but a device that was given a [`Fragment`].
+/// This owns a reference to a single page, or to the head of a compound one, of `size` bytes at
+/// `address`. Nothing else touches it but a device that was given a [`Fragment`].
 /// Whoever lets a device write to one must keep the `Page` out of reach meanwhile.
 /// Like all memory that devices fill, the contents count as initialised whatever they are.
 pub struct Page {
     raw: NonNull<c::page>,
+    address: *mut u8,
     size: usize,
 }
 
@@ -92,7 +93,13 @@ impl Page {
     pub unsafe fn from_raw(page: NonNull<c::page>) -> Self {
         // SAFETY: The page is alive, and is not the tail of another.
         let size = unsafe { c::shim_page_size(page.as_ptr()) };
-        Self { raw: page, size }
+        // SAFETY: The page is alive, and without high memory every page has a fixed address.
+        let address = unsafe { c::shim_page_address(page.as_ptr()) }.cast();
+        Self {
+            raw: page,
+            address,
+            size,
+        }
     }
 
     /// How many bytes it has.
@@ -105,21 +112,16 @@ impl Page {
         self.raw.as_ptr()
     }
 
-    fn address(&self) -> *mut u8 {
-        // SAFETY: The page is alive, and without high memory every page has an address.
-        unsafe { c::shim_page_address(self.raw.as_ptr()) }.cast()
-    }
-
     /// The contents.
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: By the invariants, only the holder of `&mut self` could change them.
-        unsafe { slice::from_raw_parts(self.address(), self.size) }
+        unsafe { slice::from_raw_parts(self.address, self.size) }
     }
 
     /// The contents. A device that is still reading a [`Fragment`] may see old or new bytes.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: By the invariants, no other Rust code can reach them.
-        unsafe { slice::from_raw_parts_mut(self.address(), self.size) }
+        unsafe { slice::from_raw_parts_mut(self.address, self.size) }
     }
 
     /// A part of the page, to give to a device.

@@ -97,6 +97,19 @@ WRAP(int, shim_ib_max_send_sge, const struct ib_device *device)
 	return min(__real_shim_ib_max_send_sge(device), profile ? profile->send_sge : INT_MAX);
 }
 
+WRAP(int, shim_ib_max_recv_sge, const struct ib_device *device)
+{
+	const struct profile *profile = profile_of(device);
+
+	return min(__real_shim_ib_max_recv_sge(device), profile ? profile->recv_sge : INT_MAX);
+}
+
+/* A profile's DMA is always bounced. */
+WRAP(bool, shim_ib_dma_need_sync, struct ib_device *device, u64 address)
+{
+	return profile_of(device) || __real_shim_ib_dma_need_sync(device, address);
+}
+
 WRAP(enum rdma_driver_id, shim_ib_driver_id, const struct ib_device *device)
 {
 	const struct profile *profile = profile_of(device);

@@ -17,6 +17,7 @@ mod tests {
         Failure,
         LiveCounts,
         Message,
+        Vector,
         MAX_BYTES, //
     };
     use support::{
@@ -105,6 +106,41 @@ mod tests {
             let mut page = Page::with_size(SIZE, Node::ANY)?;
             received.buffer.exchange(0, &mut page)?;
             check!(page.bytes().starts_with(&[3]) && page.bytes().ends_with(b"\x03ok"));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn memory_that_is_kept_mapped_is_sent_with_its_latest_bytes_and_no_new_mapping() -> Outcome {
+        Rig::run(|rig| {
+            let ((near, far), mut page) = (rig.pair()?, Page::new()?);
+            near.keep_mapped(page.share(8..64)?)?;
+            let idle = LiveCounts::take().mappings;
+            for (fill, range, mappings) in
+                [(1, 8..64, 0), (2, 16..24, 0), (3, 0..16, 1), (4, 60..68, 1)]
+            {
+                page.bytes_mut()
+                    .get_mut(range.clone())
+                    .ok_or(Failed)?
+                    .fill(fill);
+                check!(near.try_send(
+                    None,
+                    &mut collect(1, || page.share(range.clone()))?,
+                    &[],
+                    true
+                )?);
+                check!(LiveCounts::take().mappings == idle + mappings);
+                near.post(false)?;
+                let received = receive(&far)?;
+                let bytes = received
+                    .buffer
+                    .page(0)
+                    .and_then(|page| page.get(..received.len));
+                check!(bytes == page.bytes().get(range));
+                far.receive_into(received.buffer)?;
+                far.post(false)?;
+                wait_until_sent(&near, 1)?;
+            }
             Ok(())
         })
     }
@@ -229,5 +265,16 @@ mod tests {
             check!(failure(&client)? == Failure::Disconnected);
             Ok(())
         })
+    }
+
+    #[test]
+    fn completion_vectors_are_taken_from_the_last_and_used_evenly() -> Outcome {
+        let take = || Vector::least_used(100);
+        let [first, second] = [take(), take()];
+        let numbers = [first.number(), second.number()];
+        drop(first);
+        let rest = [take(), take(), Vector::least_used(0)].map(|vector| vector.number());
+        check!(numbers == [99, 98] && rest == [99, 97, 0]);
+        Ok(())
     }
 }

@@ -139,7 +139,11 @@ impl Platform for Heap {
         buffer.size
     }
 
-    fn contents(buffer: &Buffer) -> &[u8] {
+    fn segments(_: &Buffer) -> usize {
+        1
+    }
+
+    fn contents(buffer: &Buffer, _segment: usize) -> &[u8] {
         &buffer.bytes
     }
 }
@@ -180,6 +184,7 @@ impl Link for QueuePair {
             sends: 127,
             segments: 32,
             receives: 511,
+            receive_segments: 1,
         }
     }
 
@@ -208,12 +213,18 @@ impl Link for QueuePair {
         Ok(true)
     }
 
+    fn keep_mapped(&mut self, _: Self::Fragment) {}
+
     fn has_used_its_share(&self) -> bool {
         false
     }
 
     fn post(&mut self, _signal_last: bool) -> Result<(), Errno> {
         Ok(())
+    }
+
+    fn has_news(&self) -> bool {
+        true
     }
 
     fn poll(&mut self) -> Polled {

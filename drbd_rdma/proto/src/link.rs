@@ -127,12 +127,18 @@ pub trait Link {
         signal: bool,
     ) -> Result<bool, Errno>;
 
+    /// Many sends will be parts of `memory`, so the link may map it once for all of them.
+    fn keep_mapped(&mut self, memory: Self::Fragment);
+
     /// Whether the last [`Self::stage`] returned false only because the link's sends have used up
     /// their share of the bounce buffers. Smaller messages would not help then.
     fn has_used_its_share(&self) -> bool;
 
     /// Posts the receive buffers that have been given back, and then the chain.
     fn post(&mut self, signal_last: bool) -> Result<(), Errno>;
+
+    /// Whether [`Self::poll`] is known to have something to report. An interrupt may still be on its way.
+    fn has_news(&self) -> bool;
 
     /// Collects a [batch](POLL_BATCH) of completions.
     fn poll(&mut self) -> Polled;
@@ -147,7 +153,8 @@ pub trait Link {
     fn give_back(&mut self, buffer: Self::Buffer) -> Result<(), Errno>;
 
     /// Makes another receive buffer of at least `size`, to be posted like one that was given back.
-    /// A failure does not harm the connection.
+    /// It has the segments of [`Segment::of_new_buffer`](crate::Segment::of_new_buffer). A failure does
+    /// not harm the connection.
     fn add_buffer(&mut self, size: usize, need: Need) -> Result<(), Errno>;
 
     /// Frees one of the link's buffers.

@@ -36,7 +36,7 @@ pub trait Platform: Modelled + Clone + Sized {
     type Bytes: Modelled + DerefMut<Target = [u8]>;
     /// A reference to memory that a device can read.
     type Fragment: Modelled;
-    /// A receive buffer, which is contiguous.
+    /// A receive buffer, which consists of [`Segment`](crate::Segment)s.
     type Buffer: Modelled;
     /// A connected queue pair.
     type Link: Modelled + Link<Fragment = Self::Fragment, Buffer = Self::Buffer>;
@@ -66,8 +66,11 @@ pub trait Platform: Modelled + Clone + Sized {
     /// The length of the longest message that a receive buffer can take.
     fn size(buffer: &Self::Buffer) -> usize;
 
-    /// The bytes of a receive buffer. They start with its message, and may go on beyond it.
-    fn contents(buffer: &Self::Buffer) -> &[u8];
+    /// The number of segments in a receive buffer.
+    fn segments(buffer: &Self::Buffer) -> usize;
+
+    /// The bytes of one segment of a receive buffer. They may go on beyond the buffer's message.
+    fn contents(buffer: &Self::Buffer, segment: usize) -> &[u8];
 
     /// Allocates a vector, and fills it with `count` items from `make`.
     fn collect<T: Modelled>(

@@ -38,6 +38,7 @@ mod listen;
 mod need;
 mod platform;
 mod protocol;
+mod segment;
 mod session;
 mod stream;
 mod time;
@@ -119,6 +120,7 @@ pub use platform::{
     Platform, //
 };
 pub use protocol::Protocol;
+pub use segment::Segment;
 pub use session::{
     incoming::Incoming,
     lane::{

@@ -52,7 +52,8 @@ use crate::{
         Platform, //
     },
     stream::Stream,
-    time::Instant, //
+    time::Instant,
+    wire::SMALL, //
 };
 use backlog::Backlog;
 use closing::Closing;
@@ -65,6 +66,7 @@ use ops::{
     End,
     Hold,
     Occupancy,
+    Scope,
     SessionOps,
     Written, //
 };
@@ -235,6 +237,7 @@ impl<P: Platform> Session<P> {
     ) -> Result<Written, NotConnected> {
         let open = self.closing.is_none();
         let streams = (self.live().filter(|_| open)).ok_or(NotConnected)?;
+        let is_header = more && payload.remaining() <= SMALL;
         let written = on_either!(streams, s => s.write(stream, payload));
         if stream == Stream::Data {
             self.hold = match written {
@@ -244,6 +247,10 @@ impl<P: Platform> Session<P> {
                 // A writer that has to wait for room must not hold back what would make that room.
                 Written::All | Written::Blocked => Hold::Never,
             };
+            // A header leaves with the write that follows it, or else at the next tick.
+            if is_header && written == Written::All && self.has_ticks() {
+                return Ok(written);
+            }
         }
         self.transmit();
         Ok(written)
@@ -294,20 +301,24 @@ impl<P: Platform> Session<P> {
         self.end(End::Failed);
     }
 
-    /// Posts what can be posted. Returns whether the session needs ticks.
-    fn post(&mut self) -> bool {
+    fn post(&mut self) {
         let hold = self.hold;
-        let Some(streams) = self.live() else {
-            return false;
-        };
-        let (more, idle) = on_either!(streams, s => (s.transmit(hold), s.is_idle()));
+        let more = (self.live()).is_some_and(|streams| on_either!(streams, s => s.transmit(hold)));
         self.wakeups.poller |= more;
-        !idle
+    }
+
+    fn has_ticks(&self) -> bool {
+        !matches!(self.next_tick, NextTick::Never)
+    }
+
+    fn needs_ticks(&mut self) -> bool {
+        (self.live()).is_some_and(|streams| on_either!(streams, s => !s.is_idle()))
     }
 
     /// Posts what can be posted, and starts the ticks if they are needed.
     fn transmit(&mut self) {
-        if self.post() && self.next_tick == NextTick::Never {
+        self.post();
+        if !self.has_ticks() && self.needs_ticks() {
             (self.next_tick, self.wakeups.poller) = (NextTick::Requested, true);
         }
     }
@@ -316,10 +327,25 @@ impl<P: Platform> Session<P> {
     ///
     /// This posts nothing, so that the [`Self::advance`] which must follow can do it all at once.
     pub fn poll_links(&mut self) -> bool {
+        self.poll(Scope::All)
+    }
+
+    /// As [`Self::poll_links`], but leaves out the links that have signalled nothing, unless the session has
+    /// a timeout to judge at `now`. A timeout must not rely on interrupts, because they can be late.
+    pub fn poll_links_with_news(&mut self, now: Instant) -> bool {
+        let is_tick_due = matches!(self.next_tick, NextTick::At(due) if now >= due);
+        self.poll(match is_tick_due || self.closing.is_some() {
+            true => Scope::All,
+            false => Scope::WithNews,
+        })
+    }
+
+    fn poll(&mut self, scope: Scope) -> bool {
         let Some(streams) = &mut self.streams else {
             return false;
         };
-        let pass = on_either!(streams, s => s.poll_links(&self.config));
+        let pass = on_either!(streams, s => s.poll_links(&self.config, scope));
+        self.wakeups.poller |= pass.is_growing;
         if !self.heard_peer {
             let dialled = on_either!(streams, s => {
                 (s.lanes().all().find(|lane| lane.has_first_message())).map(|lane| lane.dialled)
@@ -369,7 +395,8 @@ impl<P: Platform> Session<P> {
         {
             self.end(end);
         }
-        let tick = self.post().then(|| match self.next_tick {
+        self.post();
+        let tick = self.needs_ticks().then(|| match self.next_tick {
             NextTick::At(due) if passed < due => due,
             _ => now + TICK,
         });

@@ -21,3 +21,12 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     *bytes = rest;
     Some(*field)
 }
+
+/// Writes a field to the start of `room`, and returns the room after it.
+fn put<const N: usize>(room: &mut [u8], field: [u8; N]) -> &mut [u8] {
+    room.split_first_chunk_mut()
+        .map_or(&mut [], |(place, rest)| {
+            *place = field;
+            rest
+        })
+}

@@ -23,7 +23,13 @@ use crate::{
 use kernel::{
     alloc::Flags,
     prelude::*,
-    sync::Arc, //
+    sync::{
+        atomic::{
+            Full,
+            Relaxed, //
+        },
+        Arc, //
+    }, //
 };
 use support::{
     compat::ENOTCONN,
@@ -38,7 +44,8 @@ use support::{
 /// An established connection: an id whose `struct ib_qp` is ready to send.
 ///
 /// [`Id::map`] and [`Id::send`] may sleep. `try_map`, `unmap`, `node`, `receive_into`, `try_send`,
-/// `post` and `poll` do not, and can be called from a bottom half, but not with interrupts off. An
+/// `keep_mapped`, `post`, `has_news` and `poll` do not,
+/// and can be called from a bottom half, but not with interrupts off. An
 /// error while staging or posting closes the connection.
 ///
 /// # Examples
@@ -101,12 +108,9 @@ impl<S: HasQueues> Id<S> {
         self.map_with(pages, gfp()?)
     }
 
-    /// Makes a receive buffer of one page, as [`Self::map`] does, unless that would take a wait.
-    pub fn try_map(&self, page: Page) -> Result<Buffer> {
-        let flags = gfp_at_hand()?;
-        let mut pages = KVec::with_capacity(1, flags)?;
-        pages.push_within_capacity(page)?;
-        self.map_with(pages, flags)
+    /// Makes a receive buffer as [`Self::map`] does, unless that would take a wait.
+    pub fn try_map(&self, pages: KVec<Page>) -> Result<Buffer> {
+        self.map_with(pages, gfp_at_hand()?)
     }
 
     fn map_with(&self, pages: KVec<Page>, flags: Flags) -> Result<Buffer> {
@@ -180,6 +184,22 @@ impl Connection {
             .inspect_err(|_| fragments.clear())
     }
 
+    /// Maps `memory` until the connection ends. A send of a part of it then needs no mapping of its own.
+    /// There is room for two such mappings. A failure does the connection no harm.
+    pub fn keep_mapped(&self, memory: Fragment) -> Result {
+        let mut resources = self.shared().channel.lock();
+        resources
+            .queues
+            .as_mut()
+            .ok_or(ENOTCONN)?
+            .keep_mapped(memory)
+    }
+
+    /// Whether [`Self::poll`] is known to have something to report. If not, any news wakes the owner.
+    pub fn has_news(&self) -> bool {
+        self.shared().has_completions.load(Relaxed) || self.status().is_err()
+    }
+
     /// Posts the buffers and messages that are waiting: `ib_post_recv`, and then `ib_post_send`. The
     /// last message can be made to signal.
     pub fn post(&self, signal_last: bool) -> Result {
@@ -191,6 +211,8 @@ impl Connection {
     /// This is `ib_poll_cq` and, once the queue is empty, `ib_req_notify_cq`. What arrived before a
     /// failure can still be collected after it.
     pub fn poll(&self, received: &mut Deque<Received>) -> Polled {
+        // The barrier makes sure that this poll sees each completion whose signal it clears.
+        self.shared().has_completions.xchg(false, Full);
         let mut resources = self.shared().channel.lock();
         let Resources {
             queues,
@@ -225,9 +247,13 @@ impl Connection {
             // An unread buffer keeps all this alive, perhaps for long.
             completions.filled = Deque::default();
         }
+        let more = more || !completions.filled.is_empty();
+        if more {
+            self.shared().has_completions.store(true, Relaxed);
+        }
         Polled {
             sent: core::mem::take(&mut completions.sent),
-            more: more || !completions.filled.is_empty(),
+            more,
             finished,
         }
     }

@@ -78,6 +78,19 @@ impl Mapping {
         self.fragment.size()
     }
 
+    /// Whether the device sees what the CPU writes only after [`Self::give_to_device`].
+    pub(crate) fn needs_sync(&self) -> bool {
+        // SAFETY: The device is valid, and this is the address of a live mapping of it.
+        unsafe { c::shim_ib_dma_need_sync(self.mapper.device, self.address) }
+    }
+
+    /// Where `part` starts in the mapping, if the mapping covers all of it.
+    pub(crate) fn offset_of(&self, part: &Fragment) -> Option<usize> {
+        let offset = part.offset().checked_sub(self.fragment.offset())?;
+        (part.page() == self.fragment.page() && offset + part.size() <= self.size())
+            .then_some(offset)
+    }
+
     /// The segment for as much of `size` bytes from `offset` as the mapping covers.
     pub(crate) fn segment(&self, offset: usize, size: usize) -> c::ib_sge {
         let offset = offset.min(self.size());

@@ -5,17 +5,18 @@
 use crate::{
     c,
     channel::{
-        dma::{
-            Mapper,
-            Mapping, //
-        },
+        dma::Mapper,
         receive::{
             self,
             Arrival,
             Pages,
             ReceiveQueue, //
         },
-        send::SendQueue, //
+        send::{
+            Part,
+            SendQueue, //
+        },
+        vector::Vector, //
     },
     cm::{
         event,
@@ -36,10 +37,6 @@ use kernel::{
         to_result, //
     },
     prelude::*,
-    sync::atomic::{
-        Atomic,
-        Relaxed, //
-    },
     time::{
         delay::fsleep,
         Delta, //
@@ -150,6 +147,7 @@ pub(crate) struct Queues {
     _port: PortWatch,
     qp: Qp,
     cq: Cq,
+    _vector: Vector,
     send: SendQueue,
     pub(crate) receive: ReceiveQueue,
     _pd: Pd,
@@ -175,8 +173,6 @@ impl Queues {
         context: *mut c_void,
         capacity: Capacity,
     ) -> Result<Self> {
-        static NEXT_VECTOR: Atomic<u32> = Atomic::new(0);
-
         let count = |n: usize| {
             u16::try_from(n)
                 .ok()
@@ -214,13 +210,11 @@ impl Queues {
         let receive = ReceiveQueue::new(mapper, capacity)?;
         let batch = KVec::from_elem(c::ib_wc::default(), CHAIN, gfp()?)?;
 
+        let vector = Vector::least_used(vectors as usize);
         // There is room for every request, since a failure completes the unsignalled ones too.
         let attr = c::ib_cq_init_attr {
             cqe: cap.max_send_wr + cap.max_recv_wr,
-            comp_vector: NEXT_VECTOR
-                .fetch_add(1, Relaxed)
-                .checked_rem(vectors)
-                .unwrap_or(0),
+            comp_vector: vector.number(),
             flags: 0,
         };
         fault::point(Site::Setup)?;
@@ -268,6 +262,7 @@ impl Queues {
             _port: port,
             qp: Qp(id),
             cq,
+            _vector: vector,
             send,
             receive,
             _pd: pd,
@@ -300,7 +295,7 @@ impl Queues {
     pub(crate) fn push_send(
         &mut self,
         message: &Message<'_>,
-        list: KVec<Mapping>,
+        list: KVec<Part>,
         signal: bool,
     ) -> Result {
         self.make_room()?;
@@ -327,6 +322,10 @@ impl Queues {
         signal: bool,
     ) -> Result<bool> {
         self.make_room()?;
+        if fragments.is_empty() {
+            return (self.unless_broken(|this| this.send.push(immediate, bytes, signal)))
+                .map(|()| true);
+        }
         let (count, fragments) = (fragments.len(), fragments.drain_all());
         let Some((list, scarce)) = self.send.list_for(count) else {
             return Ok(false);
@@ -339,6 +338,10 @@ impl Queues {
                 })
                 .map(|()| true),
         }
+    }
+
+    pub(crate) fn keep_mapped(&mut self, memory: Fragment) -> Result {
+        self.send.keep_mapped(memory)
     }
 
     pub(crate) fn push_receive(&mut self, pages: Pages) -> Result {

@@ -66,6 +66,11 @@ impl Buffer {
         self.pages.pages.get(index).map(Page::bytes)
     }
 
+    /// The sizes of the pages.
+    pub fn page_sizes(&self) -> impl ExactSizeIterator<Item = usize> + '_ {
+        self.pages.pages.iter().map(Page::size)
+    }
+
     /// Swaps one of the pages with `page`, which takes out its contents without copying them.
     ///
     /// If `page` is of another size, or cannot be mapped, nothing changes. This does not sleep, but

@@ -41,6 +41,9 @@ pub const MAX_BYTES: usize = 1024;
 /// How many messages can have fragments while no memory is at hand.
 const SPARE_LISTS: usize = 4;
 
+/// How many lists for a single mapping are kept for reuse. A small write needs one.
+const KEPT_LISTS: usize = 16;
+
 /// Something to send: a `struct ib_send_wr`.
 pub enum Message<'a> {
     /// `IB_WR_SEND_WITH_IMM`.
@@ -66,18 +69,30 @@ impl Message<'_> {
     }
 }
 
+/// A fragment of a message, as the device reads it.
+pub(crate) enum Part {
+    Mapped(Mapping),
+    /// It lies in one of the queue's lasting mappings.
+    Lasting(c::ib_sge),
+}
+
 /// # Invariants
 ///
 /// - `completed <= posted <= staged <= completed + slots.len()`. Message `n` uses slot `n % slots.len()`
 ///   and the bytes that go with it, and neither is touched between its staging and its completion.
 /// - `chain` has a request for each message from `posted` to `staged`, and `segments` has their
 ///   segments, in the same order.
+/// - No mapping ever leaves `lasting`.
 pub(crate) struct SendQueue {
     mapper: Mapper,
-    /// Each message gets its list as it is staged, so that an idle queue holds none.
-    slots: KVVec<KVec<Mapping>>,
+    /// Each message with fragments gets its list as it is staged, so that an idle queue holds none.
+    slots: KVVec<Option<KVec<Part>>>,
+    /// The mappings of [`Self::keep_mapped`].
+    lasting: [Option<Mapping>; 2],
     /// Empty lists, each with room for the most fragments.
-    spare: KVec<KVec<Mapping>>,
+    spare: KVec<KVec<Part>>,
+    /// Empty lists, each with room for one fragment.
+    kept: KVec<KVec<Part>>,
     /// [`MAX_BYTES`] for each slot, mapped once and for all.
     bytes: KVVec<(Mapping, Page)>,
     chain: KVec<c::ib_rdma_wr>,
@@ -104,8 +119,10 @@ impl SendQueue {
         })?;
         Ok(Self {
             mapper,
-            slots: collect(capacity.sends, || Ok(KVec::new()))?,
+            slots: collect(capacity.sends, || Ok(None))?,
+            lasting: [None, None],
             spare,
+            kept: KVec::with_capacity(KEPT_LISTS, gfp()?)?,
             bytes,
             chain: KVec::with_capacity(CHAIN, gfp()?)?,
             segments: KVVec::with_capacity(CHAIN * capacity.send_segments, gfp()?)?,
@@ -134,9 +151,9 @@ impl SendQueue {
 
     /// An empty list for `count` mappings, if one can be had without a wait, and whether it is a spare
     /// one. A message should then signal, so that it is back soon.
-    pub(crate) fn list_for(&mut self, count: usize) -> Option<(KVec<Mapping>, bool)> {
-        if count == 0 {
-            return Some((KVec::new(), false));
+    pub(crate) fn list_for(&mut self, count: usize) -> Option<(KVec<Part>, bool)> {
+        if let Some(list) = (count == 1).then(|| self.kept.pop()).flatten() {
+            return Some((list, false));
         }
         match gfp_at_hand().and_then(|flags| Ok(KVec::with_capacity(count, flags)?)) {
             Ok(list) => Some((list, false)),
@@ -144,43 +161,69 @@ impl SendQueue {
         }
     }
 
-    /// Unmaps what is in a list, and keeps that if it can replace a spare one.
-    fn release(&mut self, mut list: KVec<Mapping>) {
+    /// Unmaps what is in a list, and keeps that if it can replace a spare or a kept one.
+    fn release(&mut self, mut list: KVec<Part>) {
         list.clear();
-        if list.capacity() >= self.max_segments {
+        if list.capacity() >= self.max_segments && self.spare.len() < SPARE_LISTS {
             let _ = self.spare.push_within_capacity(list);
+        } else if list.capacity() == 1 {
+            let _ = self.kept.push_within_capacity(list);
         }
+    }
+
+    /// Maps memory for as long as the queue exists.
+    pub(crate) fn keep_mapped(&mut self, memory: Fragment) -> Result {
+        let free = self.lasting.iter_mut().find(|place| place.is_none());
+        *free.ok_or(ENOSPC)? = Some(self.mapper.map(memory, DataDirection::ToDevice)?);
+        Ok(())
+    }
+
+    fn part_for(&self, fragment: Fragment) -> Result<Part> {
+        for mapping in self.lasting.iter().flatten() {
+            if let Some(offset) = mapping.offset_of(&fragment) {
+                // Two connections can have the same mapping. The kernel's DMA checks cannot tell those
+                // apart, and would warn about a needless sync.
+                return Ok(Part::Lasting(match mapping.needs_sync() {
+                    true => mapping.give_to_device(offset, fragment.size()),
+                    false => mapping.segment(offset, fragment.size()),
+                }));
+            }
+        }
+        (self.mapper.map(fragment, DataDirection::ToDevice)).map(Part::Mapped)
     }
 
     /// Maps the fragments of the next message, for which there is room. A failure changes nothing.
     pub(crate) fn map(
         &mut self,
-        mut list: KVec<Mapping>,
+        mut list: KVec<Part>,
         mut fragments: impl Iterator<Item = Fragment>,
     ) -> Result {
         let result = fragments.try_for_each(|fragment| {
-            let mapping = self.mapper.map(fragment, DataDirection::ToDevice)?;
-            list.push_within_capacity(mapping).map_err(|_| E2BIG)
+            list.push_within_capacity(self.part_for(fragment)?)
+                .map_err(|_| E2BIG)
         });
         let slot = self.slot(self.staged);
         match result {
-            Ok(()) => *self.slots.get_mut(slot).ok_or(EINVAL)? = list,
+            Ok(()) => *self.slots.get_mut(slot).ok_or(EINVAL)? = Some(list),
             Err(_) => self.release(list),
         }
         result
     }
 
-    /// Stages a send of what has just been mapped, and of `bytes`. After an error the queue must
+    /// Stages a send of what has just been mapped, if anything, and of `bytes`. After an error the queue must
     /// not be posted to again.
     pub(crate) fn push(&mut self, immediate: Option<u32>, bytes: &[&[u8]], signal: bool) -> Result {
         let first = self.segments.len();
-        let mappings = self.slots.get(self.slot(self.staged)).ok_or(EINVAL)?;
-        if mappings.len() > self.max_segments {
+        let list = self.slots.get(self.slot(self.staged)).ok_or(EINVAL)?;
+        let parts = list.as_deref().unwrap_or_default();
+        if parts.len() > self.max_segments {
             return Err(E2BIG);
         }
-        for mapping in mappings {
-            self.segments
-                .push_within_capacity(mapping.segment(0, mapping.size()))?;
+        for part in parts {
+            self.segments.push_within_capacity(match part {
+                Part::Mapped(mapping) => mapping.segment(0, mapping.size()),
+                Part::Lasting(segment) => *segment,
+            })?;
         }
         let has_fragments = self.segments.len() > first;
         let mut request = c::ib_rdma_wr::default();
@@ -288,7 +331,7 @@ impl SendQueue {
         // A chain that was refused half-way is not counted as posted, and so stays until the end.
         while self.completed <= wr_id >> 1 && self.completed < self.posted {
             let slot = self.slot(self.completed);
-            if let Some(list) = self.slots.get_mut(slot).map(core::mem::take) {
+            if let Some(list) = self.slots.get_mut(slot).and_then(Option::take) {
                 self.release(list);
             }
             self.completed += 1;

@@ -90,6 +90,14 @@ impl<S: Resolved> Id<S> {
         })
     }
 
+    /// The most segments in a receive.
+    pub fn max_receive_segments(&self) -> Result<usize> {
+        self.shared().enter(|id| {
+            // SAFETY: The id is valid inside the gate, and in these states it has a device.
+            Ok(unsafe { c::shim_ib_max_recv_sge((*id).device) } as usize)
+        })
+    }
+
     /// On RoCE, the IP type of service of the id's packets. It is the requester's in both directions.
     pub fn type_of_service(&self) -> Option<u8> {
         // SAFETY: The id is valid inside the gate, and in these states it has a device, and owns

@@ -199,7 +199,7 @@ impl<S> Id<S> {
 
     /// Whether the id is still alive. This does not sleep.
     pub fn status(&self) -> Result<(), Failure> {
-        self.shared.status()
+        self.shared.recent_status()
     }
 
     /// Starts to close the id, as dropping it would. This does not sleep.

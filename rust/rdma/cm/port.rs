@@ -12,6 +12,7 @@ use crate::{
 use kernel::{
     container_of,
     prelude::*,
+    sync::atomic::Relaxed,
     types::Opaque, //
 };
 use support::gfp;
@@ -80,10 +81,10 @@ unsafe extern "C" fn on_device_event(handler: *mut c::ib_event_handler, event: *
         | c::ib_event_type_IB_EVENT_PORT_ACTIVE
         | c::ib_event_type_IB_EVENT_GID_CHANGE => {
             // Events can overtake each other, so each is only a cue to look.
-            let mut events = shared.events.lock();
+            let events = shared.events.lock();
             // SAFETY: The id is valid, its port and source no longer change, and neither call sleeps.
             let is_down = unsafe { c::shim_rdma_port_is_down(id) || c::shim_rdma_gid_is_gone(id) };
-            events.port_is_down = is_down;
+            shared.port_is_down.store(is_down, Relaxed);
             events.wake();
         }
         _ => {}
@@ -95,6 +96,6 @@ impl Connection {
     ///
     /// That does not end the connection, which may outlast a short fault. This does not sleep.
     pub fn is_port_down(&self) -> bool {
-        self.shared().events.lock().port_is_down
+        self.shared().port_is_down.load(Relaxed)
     }
 }

@@ -22,6 +22,10 @@ use kernel::{
     prelude::*,
     static_lock_class,
     sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
         Arc,
         Mutex, //
     }, //
@@ -72,8 +76,6 @@ pub(crate) struct Events {
     pub(crate) accepted: bool,
     /// A message has come before the end of that handshake, and the core has yet to be told.
     overtaken: bool,
-    /// At its last event, the port was down or had lost the local address.
-    pub(crate) port_is_down: bool,
     pub(crate) private_data: PrivateData,
     pub(crate) waker: Option<Waker>,
     /// A listener's requests that have not been claimed.
@@ -118,6 +120,13 @@ pub(crate) struct Shared {
     pub(crate) events: SpinLockIrq<Events>,
     pub(crate) spawner: Spawner,
     reaper: Waker,
+    /// Whether `events` has a failure. This and the next field are only written under that lock. The
+    /// data path reads them without it.
+    has_failed: Atomic<bool>,
+    /// At its last event, the port was down or had lost the local address.
+    pub(crate) port_is_down: Atomic<bool>,
+    /// A completion has been signalled since the last poll began, or that poll has left some.
+    pub(crate) has_completions: Atomic<bool>,
 }
 
 impl Shared {
@@ -135,6 +144,9 @@ impl Shared {
             events <- SpinLockIrq::new(events, c"rdma::events", static_lock_class!()),
             spawner: spawner.clone(),
             reaper,
+            has_failed: Atomic::new(false),
+            port_is_down: Atomic::new(false),
+            has_completions: Atomic::new(false),
         });
         let shared = Arc::pin_init(init, gfp()?)?;
         job.start_waiting(Reaper::new(shared.clone()))?;
@@ -163,6 +175,15 @@ impl Shared {
         self.events.lock().failure.map_or(Ok(()), Err)
     }
 
+    /// As [`Self::status`], but without a lock while all is well. It may miss a failure on another CPU,
+    /// which then wakes the owner.
+    pub(crate) fn recent_status(&self) -> Result<(), Failure> {
+        match self.has_failed.load(Relaxed) {
+            true => self.status(),
+            false => Ok(()),
+        }
+    }
+
     /// Runs `f` inside the gate, unless the id has failed. The pointer is valid until it returns.
     pub(crate) fn enter<T>(&self, f: impl FnOnce(*mut c::rdma_cm_id) -> Result<T>) -> Result<T> {
         let _gate = self.gate.lock();
@@ -178,6 +199,7 @@ impl Shared {
         let mut events = self.events.lock();
         if events.failure.is_none() {
             events.failure = Some(failure);
+            self.has_failed.store(true, Relaxed);
             events.wake();
             self.reaper.wake();
         }
@@ -185,6 +207,7 @@ impl Shared {
 
     /// Wakes the owner. This can be called in any context.
     pub(crate) fn note_completion(&self) {
+        self.has_completions.store(true, Relaxed);
         let mut events = self.events.lock();
         events.wake();
         if events.accepted && events.progress < Progress::Established {

@@ -36,6 +36,9 @@ const IDLE_BUFFERS: BufferSet = BufferSet {
 /// The largest receive buffer. It takes 31 blocks and a trailer, which is a send of [`MAX_SEGMENTS`].
 const LARGEST_BUFFER: usize = 128 * KIB;
 
+/// The most [`Segment`](crate::Segment)s in a receive. They are enough for the largest buffer.
+const RECEIVE_SEGMENTS: usize = 4;
+
 /// A lane's first window holds DRBD's largest write, and half of the next one.
 const FIRST_WINDOW: usize = 3 * MIB / 2;
 
@@ -112,6 +115,7 @@ impl NativePlan {
             sends: (queued / segments).clamp(DEFAULT_SENDS, LONGEST_QUEUE),
             segments,
             receives: LONGEST_QUEUE,
+            receive_segments: RECEIVE_SEGMENTS,
         }
     }
 

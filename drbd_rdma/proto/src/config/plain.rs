@@ -89,6 +89,7 @@ impl PlainPlan {
             segments: 1,
             // One place always stays empty.
             receives: self.buffers() + 1,
+            receive_segments: 1,
         }
     }
 

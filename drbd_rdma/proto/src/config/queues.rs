@@ -9,13 +9,15 @@ pub const MAX_LANES: usize = 8;
 /// two, so one more would double what the driver allocates.
 pub(super) const DEFAULT_SENDS: usize = 127;
 
-/// The limits of a device. A receive never has more than one segment, so that limit is not here.
+/// The limits of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DeviceLimits {
     /// The most work requests in a send queue or a receive queue.
     pub requests: usize,
     /// The most segments in a send.
     pub segments: usize,
+    /// The most segments in a receive.
+    pub receive_segments: usize,
 }
 
 impl DeviceLimits {
@@ -23,6 +25,7 @@ impl DeviceLimits {
     pub const NONE: Self = Self {
         requests: usize::MAX,
         segments: usize::MAX,
+        receive_segments: usize::MAX,
     };
 
     /// The smallest device that can carry a lane. A plain lane needs two windows of 8 buffers and two
@@ -30,6 +33,7 @@ impl DeviceLimits {
     pub const LEAST: Self = Self {
         requests: 18,
         segments: 2,
+        receive_segments: 1,
     };
 }
 
@@ -42,6 +46,8 @@ pub struct Queues {
     pub segments: usize,
     /// The length of the receive queue.
     pub receives: usize,
+    /// The most segments in a receive.
+    pub receive_segments: usize,
 }
 
 impl Queues {
@@ -51,6 +57,7 @@ impl Queues {
             sends: self.sends.max(other.sends),
             segments: self.segments.max(other.segments),
             receives: self.receives.max(other.receives),
+            receive_segments: self.receive_segments.max(other.receive_segments),
         }
     }
 
@@ -60,6 +67,7 @@ impl Queues {
             sends: self.sends.min(limits.requests),
             segments: self.segments.min(limits.segments),
             receives: self.receives.min(limits.requests),
+            receive_segments: self.receive_segments.min(limits.receive_segments.max(1)),
         }
     }
 }

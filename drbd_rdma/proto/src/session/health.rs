@@ -56,7 +56,7 @@ impl<P: Platform, F: LaneOps<P>> Lanes<P, F> {
     /// Closes the lanes whose ports are down, if another lane's port is up. Otherwise the lanes are
     /// kept, because a queue pair can outlast a short fault.
     pub(super) fn close_lanes_on_dead_ports(&mut self) {
-        if self.all().nth(1).is_some() && self.active().any(|(_, lane)| !lane.link.is_port_down()) {
+        if !self.is_single() && self.active().any(|(_, lane)| !lane.link.is_port_down()) {
             let dead = self.all_mut().filter(|lane| lane.link.is_port_down());
             dead.for_each(|lane| lane.close(PathError::PortDown));
         }

@@ -4,6 +4,10 @@
 
 use crate::{
     platform::Platform,
+    segment::{
+        self,
+        Segment, //
+    },
     stream::Stream,
     wire::layout::Layout, //
 };
@@ -34,11 +38,12 @@ impl<P: Platform> Incoming<P> {
 
     /// Takes the message's next *piece*: the range of a contiguous run of stream bytes.
     pub fn next_piece(&mut self) -> Option<Range<usize>> {
-        self.layout.take_piece()
+        (self.layout).take_piece_until(|start| Segment::at::<P>(&self.buffer, start).end())
     }
 
     /// The bytes of one of the message's pieces.
     pub fn bytes(&self, piece: Range<usize>) -> &[u8] {
-        P::contents(&self.buffer).get(piece).unwrap_or_default()
+        let bytes = segment::bytes_from::<P>(&self.buffer, piece.start);
+        bytes.get(..piece.len()).unwrap_or_default()
     }
 }

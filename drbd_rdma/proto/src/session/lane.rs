@@ -130,7 +130,7 @@ impl<P: Platform, F: LaneOps<P>> Lane<P, F> {
     }
 
     pub(super) fn is_active(&self) -> bool {
-        self.state == State::Active
+        matches!(self.state, State::Active)
     }
 
     /// Ends the connection. If it has already ended, the earlier reason is kept, unless the new

@@ -13,10 +13,7 @@ use crate::{
         queues::MAX_LANES,
         timeouts::DRAIN, //
     },
-    error::{
-        Errno,
-        PathError, //
-    },
+    error::PathError,
     link::Link,
     platform::Platform, //
 };
@@ -28,17 +25,22 @@ pub(super) type BoxedLane<P, F> = <P as Platform>::Box<Lane<P, F>>;
 #[cfg_attr(not(MODULE), derive(Clone, Debug, PartialEq, Eq, Hash))]
 pub(super) struct Lanes<P: Platform, F: LaneOps<P>> {
     /// A lane's place here is its *index*, which a later lane may get too.
-    slots: P::Vec<Option<BoxedLane<P, F>>>,
+    slots: [Option<BoxedLane<P, F>>; MAX_LANES],
     /// The slots from here on are empty. This keeps the loops of the data path short.
     used: usize,
 }
 
 impl<P: Platform, F: LaneOps<P>> Lanes<P, F> {
-    pub(super) fn new(platform: &P) -> Result<Self, Errno> {
-        Ok(Self {
-            slots: platform.collect(MAX_LANES, || Ok(None))?,
+    pub(super) fn new() -> Self {
+        Self {
+            slots: [const { None }; MAX_LANES],
             used: 0,
-        })
+        }
+    }
+
+    /// Whether there is at most one lane, at index 0. This is a quick test for the data path.
+    pub(super) fn is_single(&self) -> bool {
+        self.used <= 1
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -50,24 +52,22 @@ impl<P: Platform, F: LaneOps<P>> Lanes<P, F> {
         0..self.used
     }
 
+    fn used(&self) -> &[Option<BoxedLane<P, F>>] {
+        self.slots.get(..self.used).unwrap_or_default()
+    }
+
     pub(super) fn all(&self) -> impl Iterator<Item = &Lane<P, F>> {
-        self.slots
-            .iter()
-            .take(self.used)
-            .filter_map(Option::as_deref)
+        self.used().iter().filter_map(Option::as_deref)
     }
 
     pub(super) fn all_mut(&mut self) -> impl Iterator<Item = &mut Lane<P, F>> {
-        self.slots
-            .iter_mut()
-            .take(self.used)
-            .filter_map(Option::as_deref_mut)
+        let used = self.slots.get_mut(..self.used).unwrap_or_default();
+        used.iter_mut().filter_map(Option::as_deref_mut)
     }
 
     /// The lanes that can be posted on, with their indices.
     pub(super) fn active(&self) -> impl Iterator<Item = (usize, &Lane<P, F>)> {
-        let lanes = self.slots.iter().take(self.used).enumerate();
-        lanes.filter_map(|(index, lane)| {
+        self.used().iter().enumerate().filter_map(|(index, lane)| {
             Some((index, lane.as_deref().filter(|lane| lane.is_active())?))
         })
     }

@@ -66,6 +66,7 @@ use super::{
         Hold,
         Occupancy,
         Pass,
+        Scope,
         SessionOps,
         Written, //
     }, //
@@ -135,6 +136,8 @@ pub(super) struct Native<P: Platform> {
     platform: P,
     plan: NativePlan,
     lanes: Lanes<P, NativeLane>,
+    /// The sum of the lanes' windows.
+    windows: usize,
     names: Names,
     outgoing: PerStream<Outbox<P>>,
     incoming: PerStream<Inbox<P>>,
@@ -169,7 +172,8 @@ impl<P: Platform> Native<P> {
         platform.boxed(Self {
             platform: platform.clone(),
             plan: *plan,
-            lanes: Lanes::new(platform)?,
+            lanes: Lanes::new(),
+            windows: 0,
             names: Names::default(),
             outgoing: PerStream::new(outgoing(Stream::Data)?, outgoing(Stream::Control)?),
             incoming: PerStream::new(incoming()?, incoming()?),
@@ -187,12 +191,19 @@ impl<P: Platform> Native<P> {
     /// that a lane never waits for the writer. More would only make DRBD's requests queue here. The
     /// plan's limit applies to both streams.
     fn capacity(&self, stream: Stream) -> usize {
-        let windows: usize = self.lanes.all().map(|lane| lane.flow.window.size()).sum();
         let useful = match stream {
-            Stream::Data => 2 * windows.max(self.plan.first_window),
+            Stream::Data => 2 * self.windows.max(self.plan.first_window),
             Stream::Control => usize::MAX,
         };
         useful.min(self.plan.unacknowledged[stream])
+    }
+
+    /// A lane has joined or gone, or has taken a sample of its RTT.
+    fn add_up_windows(&mut self) {
+        self.windows = 0;
+        for lane in self.lanes.all() {
+            self.windows += lane.flow.window.size();
+        }
     }
 
     fn is_closing(&self) -> bool {
@@ -233,10 +244,11 @@ impl<P: Platform> SessionOps<P> for Native<P> {
         if let Some(lag) = self.inherited_backoff.take() {
             lane.flow.lag = lag;
         }
+        (self.outgoing.data.own_chunks()).for_each(|chunk| lane.link.keep_mapped(chunk));
         // The new lane can replace a silent lane. So we request acknowledgements now, to find out
         // whether an existing lane is silent.
         self.request_acks();
-        self.lanes.add(lane)
+        self.lanes.add(lane).inspect(|()| self.add_up_windows())
     }
 
     fn write(&mut self, stream: Stream, payload: &mut impl Payload<P>) -> Written {
@@ -264,11 +276,20 @@ impl<P: Platform> SessionOps<P> for Native<P> {
         more
     }
 
-    fn poll_links(&mut self, config: &Config) -> Pass {
+    fn poll_links(&mut self, config: &Config, scope: Scope) -> Pass {
         let mut pass = Pass::default();
         self.lanes.close_lanes_on_dead_ports();
+        let polls_all = scope == Scope::All || self.lanes.is_single();
         for index in self.lanes.indices() {
-            self.poll_link(index, &config.timeouts, &mut pass);
+            if polls_all
+                || self
+                    .lanes
+                    .get(index)
+                    .is_some_and(|lane| lane.link.has_news())
+            {
+                self.poll_link(index, &config.timeouts, &mut pass);
+            }
+            pass.is_growing |= self.grow_pool(index);
         }
         if self
             .lanes

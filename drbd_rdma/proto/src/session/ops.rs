@@ -67,11 +67,21 @@ pub struct Occupancy {
     pub capacity: usize,
 }
 
+/// Which links a pass polls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scope {
+    All,
+    /// The links without [news](crate::Link::has_news) may be left out.
+    WithNews,
+}
+
 /// What one pass over the links has found.
 #[derive(Default)]
 pub(super) struct Pass {
     /// There may be more completions.
     pub(super) more: bool,
+    /// A lane can gain more receive buffers in another pass.
+    pub(super) is_growing: bool,
     /// There is data to read.
     pub(super) readable: bool,
     /// There is more room to write.
@@ -101,7 +111,7 @@ pub(super) trait SessionOps<P: Platform> {
     fn transmit(&mut self, hold: Hold) -> bool;
 
     /// Collects a batch of completions from each link.
-    fn poll_links(&mut self, config: &Config) -> Pass;
+    fn poll_links(&mut self, config: &Config, scope: Scope) -> Pass;
 
     /// Takes the stream's next message, if it has arrived.
     fn take(&mut self, stream: Stream) -> Option<Incoming<P>>;

@@ -34,6 +34,7 @@ use super::{
         Hold,
         Occupancy,
         Pass,
+        Scope,
         SessionOps,
         Written, //
     }, //
@@ -91,7 +92,7 @@ impl<P: Platform> Plain<P> {
         let incoming = |stream| Inbox::new(platform, plan.reorder_window[stream], config.first);
         platform.boxed(Self {
             plan: *plan,
-            lanes: Lanes::new(platform)?,
+            lanes: Lanes::new(),
             outgoing: PerStream::new(outgoing(Stream::Data)?, outgoing(Stream::Control)?),
             incoming: PerStream::new(incoming(Stream::Data)?, incoming(Stream::Control)?),
             waits_for_first_grant: config.check_page_size,
@@ -146,7 +147,7 @@ impl<P: Platform> SessionOps<P> for Plain<P> {
         false
     }
 
-    fn poll_links(&mut self, config: &Config) -> Pass {
+    fn poll_links(&mut self, config: &Config, _: Scope) -> Pass {
         let mut pass = Pass::default();
         self.lanes.close_lanes_on_dead_ports();
         for index in self.lanes.indices() {

@@ -16,7 +16,9 @@ use super::incoming::Incoming;
 use crate::{
     error::Errno,
     need::Need,
-    platform::Platform, //
+    platform::Platform,
+    segment::Segment,
+    wire::BLOCK, //
 };
 use core::ops::Range;
 
@@ -140,13 +142,21 @@ impl<P: Platform> Reader<P> {
         }
     }
 
-    /// The receive buffer of the stream's next bytes, if they start at the buffer's start and nothing else
-    /// in it is unread. The caller can then take the buffer's pages instead of copying the bytes, and
-    /// must call [`Self::skip_piece`] afterwards.
-    pub fn whole_buffer(&mut self) -> Option<&mut P::Buffer> {
-        let at_start = self.stashed.is_empty() && self.piece.start == 0 && !self.piece.is_empty();
-        let message = self.message.as_mut()?;
-        (at_start && message.layout.len() == 0).then_some(&mut message.buffer)
+    /// The segment that holds the stream's next bytes, and its buffer, if the segment is worth taking
+    /// in place of a copy. The caller must then call [`Self::skip_piece`].
+    ///
+    /// The bytes must start the segment, be whole blocks, and all be `wanted`. Nothing else in the
+    /// segment is unread then, because a lead lies after its bulk and is read first. DRBD counts the whole
+    /// segment against `max-buffers`, so at most a quarter of the buffer up to there may be unused.
+    pub fn whole_segment(&mut self, wanted: usize) -> Option<(&mut P::Buffer, Segment)> {
+        let (buffer, piece) = (&mut self.message.as_mut()?.buffer, &self.piece);
+        let segment = Segment::at::<P>(buffer, piece.start);
+        let is_whole = self.stashed.is_empty()
+            && piece.start == segment.start
+            && (1..=wanted).contains(&piece.len())
+            && piece.len() % BLOCK == 0
+            && piece.end >= segment.end() - segment.end() / 4;
+        is_whole.then_some((buffer, segment))
     }
 
     /// Consumes the rest of the current piece.

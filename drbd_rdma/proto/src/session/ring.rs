@@ -74,6 +74,14 @@ impl<P: Platform, T: Modelled> Ring<P, T> {
         self.slots.get(slot)?.as_ref()
     }
 
+    /// The items from the one that is `place` behind the front.
+    pub(super) fn iter_from(&self, place: usize) -> impl Iterator<Item = &T> {
+        let start = self.slot(place.min(self.len));
+        let (wrapped, straight) = self.slots.split_at_checked(start).unwrap_or_default();
+        let slots = straight.iter().chain(wrapped);
+        (slots.take(self.len.saturating_sub(place))).map_while(Option::as_ref)
+    }
+
     pub(super) fn get_mut(&mut self, place: usize) -> Option<&mut T> {
         let slot = (place < self.len).then(|| self.slot(place))?;
         self.slots.get_mut(slot)?.as_mut()

@@ -65,6 +65,11 @@ impl SendQueue {
         self.len < self.capacity
     }
 
+    /// Whether more than a quarter of the places are in use.
+    pub(super) fn is_filling(&self) -> bool {
+        self.len > self.capacity / 4
+    }
+
     /// Whether the queue can take a message of this stream.
     pub(super) fn accepts(&self, stream: Stream) -> bool {
         self.len + reserve(self.capacity, stream) < self.capacity

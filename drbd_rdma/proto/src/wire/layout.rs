@@ -5,7 +5,7 @@
 use core::ops::Range;
 
 /// The unread *pieces* of a received message. A piece is a contiguous run of stream bytes, given as
-/// its range in the message. A plain message has one piece, and a native message has up to two.
+/// its range in the message. A plain message has one run of bytes, and a native message has up to two.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Layout {
     first: Range<usize>,
@@ -20,10 +20,20 @@ impl Layout {
 
     /// Takes the next piece, which is never empty.
     pub fn take_piece(&mut self) -> Option<Range<usize>> {
-        [&mut self.first, &mut self.second]
-            .into_iter()
-            .find(|piece| !Range::is_empty(piece))
-            .map(core::mem::take)
+        self.take_piece_until(|_| usize::MAX)
+    }
+
+    /// As [`Self::take_piece`], but `limit` gets the piece's start, and returns a later position at which
+    /// the piece ends at the latest.
+    pub(crate) fn take_piece_until(
+        &mut self,
+        limit: impl FnOnce(usize) -> usize,
+    ) -> Option<Range<usize>> {
+        let mut runs = [&mut self.first, &mut self.second].into_iter();
+        let run = runs.find(|run| !Range::is_empty(run))?;
+        let piece = run.start..run.end.min(limit(run.start));
+        run.start = piece.end;
+        Some(piece)
     }
 
     /// The number of stream bytes that are left.

@@ -13,6 +13,7 @@
 
 use super::{
     layout::Layout,
+    put,
     take,
     BLOCK,
     SMALL, //
@@ -162,39 +163,41 @@ impl Trailer {
         let flags = (u8::from(self.requests_ack) * REQUESTS_ACK)
             | (u8::from(self.goodbye) * GOODBYE)
             | (self.length_check << LENGTH_CHECK_SHIFT);
-        let fields: [&[u8]; 11] = [
-            &[stream, flags],
-            &self.lead.to_be_bytes(),
-            &offset.to_be_bytes(),
-            &self.received.data.to_be_bytes(),
-            &self.received.control.to_be_bytes(),
-            &self.received_on_lane.bytes.to_be_bytes(),
-            &self.received_on_lane.messages.to_be_bytes(),
-            &self.grant.encode(),
-            &self.demand.encode(),
-            &self.lane.to_be_bytes(),
-            &self.lost_lane.to_be_bytes(),
-        ];
-        let (mut bytes, mut at) = ([0; Self::LEN], 0);
-        for field in fields {
-            if let Some(room) = bytes.get_mut(at..at + field.len()) {
-                room.copy_from_slice(field);
-            }
-            at += field.len();
-        }
+        let mut bytes = [0; Self::LEN];
+        let room = put(&mut bytes, [stream, flags]);
+        let room = put(room, self.lead.to_be_bytes());
+        let room = put(room, offset.to_be_bytes());
+        let room = put(room, self.received.data.to_be_bytes());
+        let room = put(room, self.received.control.to_be_bytes());
+        let room = put(room, self.received_on_lane.bytes.to_be_bytes());
+        let room = put(room, self.received_on_lane.messages.to_be_bytes());
+        let room = put(room, self.grant.encode());
+        let room = put(room, self.demand.encode());
+        let room = put(room, self.lane.to_be_bytes());
+        put(room, self.lost_lane.to_be_bytes());
         bytes
     }
 
-    /// Checks a whole message, and returns its trailer and where its stream bytes lie.
+    /// As [`Self::parse_end`], for a message in one piece.
+    #[cfg(not(MODULE))]
+    pub fn parse(message: &[u8]) -> Result<(Self, Layout), Violation> {
+        let (body, end) = message.split_last_chunk().ok_or(Violation::Frame)?;
+        Self::parse_end(body.len(), end)
+    }
+
+    /// Checks a message that has `body` bytes before its `end`. Returns its trailer, and where its stream
+    /// bytes lie.
     ///
     /// The body of a message without a stream is ignored. Later versions may use it.
-    pub fn parse(message: &[u8]) -> Result<(Self, Layout), Violation> {
-        let (body, trailer) = message.split_last_chunk().ok_or(Violation::Frame)?;
-        let trailer = Self::decode(trailer).ok_or(Violation::Frame)?;
-        let bulk = (body.len().checked_sub(trailer.lead.into())).ok_or(Violation::Frame)?;
+    pub(crate) fn parse_end(
+        body: usize,
+        end: &[u8; Self::LEN],
+    ) -> Result<(Self, Layout), Violation> {
+        let trailer = Self::decode(end).ok_or(Violation::Frame)?;
+        let bulk = (body.checked_sub(trailer.lead.into())).ok_or(Violation::Frame)?;
         match trailer.position {
-            Some(_) if body.is_empty() => Err(Violation::Frame),
-            Some(_) => Ok((trailer, Layout::new(bulk..body.len(), 0..bulk))),
+            Some(_) if body == 0 => Err(Violation::Frame),
+            Some(_) => Ok((trailer, Layout::new(bulk..body, 0..bulk))),
             None => Ok((trailer, Layout::default())),
         }
     }

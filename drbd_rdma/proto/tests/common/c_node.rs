@@ -133,6 +133,7 @@ impl CNode {
             sends: usize::MAX,
             segments: 1,
             receives: usize::MAX,
+            receive_segments: 1,
         };
         let mut link = QueuePair::new(name, queues, BLOCK);
         (0..window.data + window.control)

@@ -181,9 +181,15 @@ impl Platform for Host {
         buffer.size
     }
 
+    fn segments(buffer: &Buffer) -> usize {
+        buffer.segments.len()
+    }
+
     /// They end where the message does, so that reading beyond that is caught.
-    fn contents(buffer: &Buffer) -> &[u8] {
-        &buffer.packet.body
+    fn contents(buffer: &Buffer, segment: usize) -> &[u8] {
+        let body = &buffer.packet.body;
+        let start = |index| (buffer.segments.iter().take(index).sum::<usize>()).min(body.len());
+        &body[start(segment)..start(segment + 1)]
     }
 }
 

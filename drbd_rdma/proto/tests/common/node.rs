@@ -50,11 +50,13 @@ fn queues_for(plan: &Plan) -> Queues {
             sends: plan.send_queue,
             segments: 1,
             receives: plan.buffers() + 1,
+            receive_segments: 1,
         },
         Plan::Native(plan) => Queues {
             sends: plan.idle.count - 1,
             segments: 3,
             receives: plan.receive / plan.idle.size + 2,
+            receive_segments: 3,
         },
     }
 }
@@ -66,7 +68,7 @@ pub struct Node {
     theirs: Option<Greeting>,
     /// Sizes that no settings give, for small state spaces.
     pub plan: Option<Plan>,
-    /// What the device of its next lane can do: requests, and segments.
+    /// What the device of its next lane can do: requests, and segments in a send or a receive.
     pub limits: (usize, usize),
     pub page_size: usize,
     /// Whether it is this node that dials.
@@ -128,7 +130,7 @@ impl Node {
     /// The poller runs, because of a completion or its timer.
     pub fn poll(&mut self) {
         let (mut timer, now) = (None, self.now);
-        let more = self.call(Session::poll_links);
+        let more = self.call(|session| session.poll_links_with_news(now));
         self.call(|session| timer = session.advance(now));
         self.timer = timer;
         if more {
@@ -162,7 +164,11 @@ impl Node {
         admission.plan = self.plan.unwrap_or(admission.plan);
         let (sizes, (requests, segments)) = (self.session.config().sizes, self.limits);
         let queues = (self.plan.as_ref().map(queues_for)).or(sizes.queues(
-            DeviceLimits { requests, segments },
+            DeviceLimits {
+                requests,
+                segments,
+                receive_segments: segments,
+            },
             Some(admission.protocol),
         ));
         let mut link = QueuePair::new(name, queues.unwrap(), self.page_size);

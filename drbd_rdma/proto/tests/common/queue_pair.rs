@@ -5,7 +5,7 @@
 use super::host::{allocate, Fragment, AT_THE_LIMIT};
 use proto::{
     Errno, Grant, Immediate, Instant, LaneEvent, Link, Need, PathError, Polled, Queues, Received,
-    Stream, Trailer, WorkRequest, CANNOT_MAP, OVER_THE_LIMIT, SMALL,
+    Segment, Stream, Trailer, WorkRequest, CANNOT_MAP, OVER_THE_LIMIT, SMALL,
 };
 use std::{
     collections::VecDeque,
@@ -106,6 +106,8 @@ pub struct Name {
 pub struct Buffer {
     owner: Name,
     pub size: usize,
+    /// The sizes of its segments.
+    pub segments: Vec<usize>,
     pub packet: Packet,
 }
 
@@ -160,6 +162,8 @@ pub struct QueuePair {
     pub filled: usize,
     pub now: Instant,
     pub port_is_down: bool,
+    /// Completions raise no interrupt, so only a poll finds them.
+    pub interrupts_are_late: bool,
     chain: Vec<Work>,
     /// What has been posted, for the test to take.
     pub posted: Vec<Work>,
@@ -188,6 +192,7 @@ impl QueuePair {
             filled: 0,
             now: Instant::default(),
             port_is_down: false,
+            interrupts_are_late: false,
             chain: Vec::new(),
             posted: Vec::new(),
             acknowledged: 0,
@@ -207,12 +212,14 @@ impl QueuePair {
         let size = self.free.pop_front().expect("a buffer");
         assert!(packet.body.len() <= size, "too long for its buffer");
         self.filled += 1;
+        let segments = Segment::of_new_buffer(size, self.page_size, self.queues.receive_segments);
         self.received.push_back(Received {
             len: packet.body.len(),
             immediate: packet.immediate,
             buffer: Buffer {
                 owner: self.name,
                 size,
+                segments: segments.map(|segment| segment.size).collect(),
                 packet,
             },
         });
@@ -289,6 +296,8 @@ impl Link for QueuePair {
         Ok(true)
     }
 
+    fn keep_mapped(&mut self, _: Fragment) {}
+
     fn has_used_its_share(&self) -> bool {
         self.broken == Some(Call::Share)
     }
@@ -301,6 +310,11 @@ impl Link for QueuePair {
         }
         self.posted.append(&mut self.chain);
         Ok(())
+    }
+
+    fn has_news(&self) -> bool {
+        let has_completions = self.acknowledged > 0 || !self.received.is_empty();
+        (has_completions && !self.interrupts_are_late) || self.error.is_some()
     }
 
     fn poll(&mut self) -> Polled {

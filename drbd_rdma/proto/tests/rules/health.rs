@@ -64,6 +64,35 @@ fn a_stuck_lane_is_given_up_while_another_works() {
 }
 
 #[test]
+fn a_lane_that_has_carried_data_before_is_given_up_one_tick_later() {
+    let mut solo = open(NATIVE, 2);
+    for path in 0..2 {
+        solo.write(Data, 1);
+        let count = solo.posted(path).len();
+        solo.acknowledge(path, count);
+    }
+    solo.write(Data, 1);
+    let silent = usize::from(solo.posted(0).is_empty());
+    // Its data requests no acknowledgement. The first tick does.
+    let found = watch(&mut solo, &[1 - silent]);
+    assert_eq!(found, Some((SILENCE + 2, silent, PathError::Silent)));
+}
+
+#[test]
+fn a_lane_without_an_interrupt_is_polled_only_before_a_timeout_counts() {
+    let triggers: [fn(&mut Solo); 2] =
+        [|solo| solo.node.tick(), |solo| solo.node.session.catch_up()];
+    for trigger in triggers {
+        let mut solo = open(NATIVE, 2);
+        solo.link(1).interrupts_are_late = true;
+        solo.arrive(1, Data, 1, b"x");
+        assert!(solo.node.session.take(Data).is_none());
+        trigger(&mut solo);
+        assert!(solo.node.session.take(Data).is_some());
+    }
+}
+
+#[test]
 fn a_lane_that_is_already_stuck_is_judged_by_new_timeouts() {
     let mut solo = open(NATIVE, 2);
     solo.write(Data, 1);

@@ -292,7 +292,7 @@ fn any_device_can_carry_a_lane_unless_it_is_tiny_or_speaks_iwarp_to_the_c_transp
     ] {
         let limits = DeviceLimits {
             requests,
-            segments: 2,
+            ..DeviceLimits::LEAST
         };
         let device = Device {
             name,

@@ -6,9 +6,11 @@ mod allocation;
 mod closing;
 #[path = "../common/mod.rs"]
 mod common;
+mod copies;
 mod dial;
 mod duo;
 mod framing;
+mod growth;
 mod health;
 mod identity;
 mod lanes;

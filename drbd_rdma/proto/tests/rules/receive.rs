@@ -232,7 +232,7 @@ fn a_buffer_is_only_offered_if_nothing_before_its_bytes_is_unread() {
         let (mut solo, mut reader) = (received(&lengths), Reader::new(&Host, BLOCK).unwrap());
         reader.prefetch(2, &mut source(&mut solo)).unwrap();
         assert_eq!(reader.contiguous(), contiguous);
-        let offered = reader.whole_buffer().map(|buffer| buffer.packet.bytes());
+        let offered = (reader.whole_segment(BLOCK)).map(|(buffer, _)| buffer.packet.bytes());
         assert_eq!(
             offered.as_deref(),
             (contiguous == BLOCK).then(|| pattern(0, BLOCK))

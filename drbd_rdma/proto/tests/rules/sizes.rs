@@ -20,7 +20,11 @@ const KIB: u32 = 1 << 10;
 const MIB: u32 = 1 << 20;
 
 fn limits(requests: usize, segments: usize) -> DeviceLimits {
-    DeviceLimits { requests, segments }
+    DeviceLimits {
+        requests,
+        segments,
+        ..DeviceLimits::NONE
+    }
 }
 
 fn defaults() -> Sizes {
@@ -102,6 +106,7 @@ fn the_plain_defaults_are_messages() {
         sends: 127,
         segments: 1,
         receives: 322,
+        receive_segments: 1,
     };
     assert_eq!(
         defaults().queues(DeviceLimits::NONE, Some(Protocol::Plain)),
@@ -156,7 +161,8 @@ fn a_device_with_few_segments_gets_a_longer_send_queue() {
             Some(Queues {
                 sends,
                 segments,
-                receives: 511
+                receives: 511,
+                receive_segments: 4,
             })
         );
     }

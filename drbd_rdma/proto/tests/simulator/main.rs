@@ -51,7 +51,7 @@ fn simulate(seeds: Range<u64>, ticks: usize) {
         tally.duplicates,
         tally.silent_lanes,
         tally.removed_paths,
-        tally.whole_buffers,
+        tally.whole_segments,
         tally.stashes,
         tally.discards,
         tally.shortages,

@@ -42,7 +42,7 @@ pub struct Tally {
     pub duplicates: usize,
     pub silent_lanes: usize,
     pub removed_paths: usize,
-    pub whole_buffers: usize,
+    pub whole_segments: usize,
     pub discards: usize,
     pub shortages: usize,
     pub stashes: usize,
@@ -183,11 +183,11 @@ impl<'a> Run<'a> {
             };
             if reader.prefetch(wanted, source).is_ok() {
                 let (mut bytes, len) = (vec![0; wanted], reader.contiguous());
-                match reader.whole_buffer().filter(|_| wanted >= BLOCK) {
-                    Some(buffer) if len >= wanted => {
-                        bytes = Host::contents(buffer)[..len].to_vec();
+                match reader.whole_segment(coming).filter(|_| wanted >= BLOCK) {
+                    Some((buffer, segment)) => {
+                        bytes = Host::contents(buffer, segment.index)[..len].to_vec();
                         reader.skip_piece();
-                        tally.whole_buffers += 1;
+                        tally.whole_segments += 1;
                     }
                     _ => reader
                         .read_exact(&mut bytes, &mut |_| Err("not prefetched"))

@@ -33,6 +33,18 @@ fn one_connection_fills_a_fast_link_and_a_long_one() {
 }
 
 #[test]
+fn writes_of_16_kib_share_messages_when_a_long_link_fills_the_send_queue() {
+    let link = wire(10.0, 10_000);
+    let rate = gigabits(&[link], job(16, 1024), millis(200));
+    // One write in each message would give 0.15.
+    at_least(
+        "share of 10 Gbit/s at 10 ms, 16 KiB",
+        rate / link.gigabits,
+        0.4,
+    );
+}
+
+#[test]
 fn a_write_takes_one_round_trip_at_any_depth() {
     for (kib, depth) in [(4, 1), (4, 4), (4, 8), (4, 64), (128, 1), (1024, 4)] {
         let mut timed = Timed::writing(&[wire(10.0, 50_000)], job(kib, depth));

@@ -22,9 +22,11 @@ const TARGET: f64 = 0.95;
 
 /// The seeds that miss the target, and the ratios that they do reach. They are excused, and shown.
 ///
-/// In both cases, both nodes write at a depth that does not fill the link. DRBD's acknowledgement then
-/// either waits behind the other node's writes or just misses them, and two writers keep such a rhythm.
-const KNOWN_MISSES: [(u64, f64); 2] = [(25, 0.9), (93, 0.65)];
+/// In both cases, both nodes write. With seed 6, the link becomes 17 times slower, and the lanes are
+/// still draining their long queues during the measurement. With seed 93, the depth does not fill the link. DRBD's
+/// acknowledgement then either waits behind the other node's writes or just misses them, and two writers
+/// keep such a rhythm.
+const KNOWN_MISSES: [(u64, f64); 2] = [(6, 0.7), (93, 0.65)];
 
 const LARGEST_MESSAGE: usize = 128 << 10;
 const BULK: Job = job(1024, 32);
@@ -122,6 +124,11 @@ impl Case {
         self.span(wires()).as_secs_f64() * wires().map(rate).fold(0.0, f64::max)
     }
 
+    /// A single path that does not change would only be compared with itself.
+    fn is_useful(&self) -> bool {
+        (self.after.len() > 1 || self.before != self.after) && self.messages() <= MOST_MESSAGES
+    }
+
     /// The rate of the slower direction that has a job.
     fn gigabits(&self, before: &[Wire], after: &[Wire]) -> f64 {
         let (mut timed, span) = (Timed::new(before), self.span(before.iter().chain(after)));
@@ -156,7 +163,7 @@ fn sweep(seeds: Range<u64>) {
     for seed in chosen.map_or(seeds.clone(), |seed: u64| seed..seed + 1) {
         let random = &mut Random(seed);
         let mut cases = std::iter::repeat_with(|| Case::draw(random));
-        let case = cases.find(|case| case.messages() <= MOST_MESSAGES).unwrap();
+        let case = cases.find(Case::is_useful).unwrap();
         let ratio = case.ratio();
         let is_known = |&(known, least)| seed == known && (least..TARGET).contains(&ratio);
         if KNOWN_MISSES.iter().any(is_known) {

@@ -12,7 +12,7 @@ const OVERHEAD: usize = 82;
 /// How long a device waits before it repeats a packet, with DRBD's default timeouts.
 const RESEND: Duration = Duration::from_millis(134);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Wire {
     pub gigabits: f64,
     pub round_trip: Duration,

@@ -108,12 +108,12 @@ impl AckRequest {
 
     /// Whether the next message should request an acknowledgement.
     pub(super) fn is_due(&self) -> bool {
-        self.state == State::Due
+        matches!(self.state, State::Due)
     }
 
     /// Whether a request is due or outstanding.
     pub(super) fn is_waiting(&self) -> bool {
-        self.state != State::Idle
+        !matches!(self.state, State::Idle)
     }
 
     /// Whether there is no request, and the next tick would not make one.
@@ -154,7 +154,7 @@ impl AckRequest {
     /// Any acknowledgement will do: it shows that the lane works, gives a sample of the RTT, and makes
     /// room in the window. So an outstanding request is enough.
     pub(super) fn for_probe(&mut self) {
-        if self.state == State::Idle {
+        if !self.is_waiting() {
             self.state = State::Due;
         }
     }

@@ -106,6 +106,9 @@ impl<P: Platform> Native<P> {
 
     /// The current time. A session with one lane has nothing to choose, and does not read the clock.
     pub(super) fn time_if_several_lanes(&self) -> Option<Instant> {
+        if self.lanes.is_single() {
+            return None;
+        }
         Some(self.lanes.active().nth(1)?.1.link.now())
     }
 
@@ -125,15 +128,15 @@ impl<P: Platform> Native<P> {
         (self.lanes.active()).filter(move |(_, lane)| Some(reasons(lane)) == fewest)
     }
 
-    /// The index of the lane for the next data message, or `None` if the data has to wait.
+    /// The lane for the next data message and its index, or `None` if the data has to wait.
     ///
     /// The candidate with the shortest predicted RTT sets a limit: that RTT plus its usual error. Of the
     /// candidates that are within the limit and can take the message now, the least busy one wins. So
     /// lanes that cannot be told apart share the load evenly.
-    pub(super) fn best_lane(&self) -> Option<usize> {
+    pub(super) fn best_lane(&self) -> Option<(usize, &Lane<P, NativeLane>)> {
         let Some(now) = self.time_of_turn else {
             let (index, only) = self.lanes.active().next()?;
-            return self.is_open(only).then_some(index);
+            return self.is_open(only).then_some((index, only));
         };
         let (earliest, best) = self
             .candidates()
@@ -145,7 +148,7 @@ impl<P: Platform> Native<P> {
             .map(|(index, lane)| (index, lane, self.predict(index, lane, now)))
             .filter(|&(_, _, rtt)| rtt <= limit)
             .min_by_key(|&(_, lane, rtt)| (lane.flow.in_flight.get().bytes / SAME_LOAD, rtt))
-            .map(|(index, ..)| index)
+            .map(|(index, lane, _)| (index, lane))
     }
 
     /// A data message of `len` bytes is about to be sent on lane `index`, and not on the other lanes.

@@ -35,7 +35,7 @@ impl BaseCheck {
     pub(super) const NOT_DUE: Self = Self::Waiting(0, Duration::ZERO);
 
     pub(super) fn is_draining(&self) -> bool {
-        *self == Self::Draining
+        matches!(self, Self::Draining)
     }
 
     /// `rtt` has just taken `sample`, for which it had `predicted` this RTT.

@@ -97,6 +97,7 @@ impl<P: Platform> Native<P> {
             PathError::Completion(FLUSHED) if peer_is_closing => PathError::Disconnected,
             _ => error,
         })?;
+        self.add_up_windows();
         self.names.retire(lane.flow.name);
         let resends = self.resend_unless_acknowledged(lane.flow.data_end);
         // After a failure, our disconnect may not reach the peer, which would go on using the lane.

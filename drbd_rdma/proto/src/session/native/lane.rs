@@ -16,6 +16,7 @@ use super::{
     demand::Demand,
     in_flight::InFlight,
     lag::Lag,
+    outbox::Limits,
     pool::Pool,
     rtt::{
         RttEstimator,
@@ -28,7 +29,10 @@ use super::{
     }, //
 };
 use crate::{
-    config::native::NativePlan,
+    config::{
+        native::NativePlan,
+        timeouts::CLOSE_PATIENCE, //
+    },
     error::{
         Errno,
         Violation, //
@@ -53,14 +57,18 @@ use crate::{
     },
     stream::PerStream,
     time::Instant,
-    wire::native::{
-        BufferSet,
-        Counts,
-        Trailer, //
+    wire::{
+        native::{
+            BufferSet,
+            Counts,
+            Trailer, //
+        },
+        BLOCK, //
     }, //
 };
 
-/// At least one in this many sends asks for a completion. A send keeps its DMA mappings until then.
+/// At least one in this many sends asks for a completion. A send keeps its pages and their DMA
+/// mappings until then, or until the request that the next tick makes.
 const SIGNAL_INTERVAL: usize = 8;
 
 /// For how many ticks messages stay small after a mapping has failed. The first tick can come at once,
@@ -85,9 +93,9 @@ pub(in crate::session) struct NativeLane {
     pub(super) lag: Lag,
 
     /// The most fragments in a send. One more segment is needed for the lead and the trailer.
-    pub(super) most_fragments: usize,
+    most_fragments: usize,
     /// For how many more ticks messages stay small, because a mapping has failed.
-    pub(super) small_message_ticks: u8,
+    small_message_ticks: u8,
     /// False on a lane that we have accepted, until the peer's first message. iWARP requires the node
     /// that has dialled to send first, and we follow that rule on every kind of device.
     may_send: bool,
@@ -96,7 +104,7 @@ pub(in crate::session) struct NativeLane {
     /// The offset after the highest data byte that this lane has ever sent. It does not move back when
     /// data is sent again.
     pub(super) data_end: u64,
-    /// The last data message on this lane was small, and no other data was waiting then.
+    /// The last data message on this lane could have taken another write, but none was waiting.
     pub(super) last_data_was_small: bool,
     /// When the lane last sent data or heard from the peer, while the session had several lanes.
     pub(super) last_progress: Instant,
@@ -206,6 +214,13 @@ impl NativeLane {
         self.in_flight.get().bytes >= SEVERAL_WRITES && self.rtt.shows_queueing()
     }
 
+    /// Whether the sends between two regular completions could take so long that a push or a close would
+    /// give up.
+    pub(super) fn may_be_slow(&self) -> bool {
+        const BYTES: u32 = SIGNAL_INTERVAL as u32 * (128 << 10);
+        !self.rtt.knows_rate() || self.rtt.predict(BYTES) > CLOSE_PATIENCE / 4
+    }
+
     /// Whether the lane is sending small writes, and they queue.
     pub(super) fn has_small_writes_queueing(&self) -> bool {
         self.last_data_was_small && self.is_queueing()
@@ -277,6 +292,20 @@ impl<P: Platform> Lane<P, NativeLane> {
     /// Whether the lane is active, may send, and has a place in its send queue.
     pub(super) fn can_stage(&self) -> bool {
         self.is_active() && self.flow.may_send && self.sends.has_room()
+    }
+
+    /// What the next data message may hold. On a long link, the places in the send queue and the credits
+    /// run out before the window does, so the lane then saves messages.
+    pub(super) fn data_limits(&self) -> Limits {
+        let credits = &self.flow.credits;
+        Limits {
+            room: match self.flow.small_message_ticks {
+                0 => credits.room(),
+                _ => credits.room().min(BLOCK),
+            },
+            fragments: self.flow.most_fragments,
+            saves_messages: self.sends.is_filling() || credits.count() <= Purpose::Data as usize,
+        }
     }
 
     /// Stages a message with `len` stream bytes. The caller has filled in the fields of `trailer` that

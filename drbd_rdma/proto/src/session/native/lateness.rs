@@ -149,7 +149,7 @@ impl<P: Platform> Native<P> {
                 && flow.in_flight.has_data()
                 && flow.ack_request.is_outstanding()
         };
-        if self.lanes.active().any(|(_, lane)| is_watched(&lane.flow)) {
+        if !self.lanes.is_single() && self.lanes.active().any(|(_, lane)| is_watched(&lane.flow)) {
             // A clock that is too coarse to measure a lane's RTT could not measure its silences either.
             let has_rtt = |flow: &NativeLane| flow.rtt.latest() > Some(Duration::ZERO);
             for lane in self.lanes.all_mut().filter(|lane| has_rtt(&lane.flow)) {

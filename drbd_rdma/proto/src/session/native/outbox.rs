@@ -16,6 +16,7 @@ use crate::{
         Payload,
         Platform, //
     },
+    segment::SMALLEST_SEGMENT,
     session::ring::Ring,
     wire::{
         native::MAX_LEAD,
@@ -32,6 +33,9 @@ const LARGEST_CHUNK: usize = 32 * BLOCK;
 
 /// The number of chunks that the outbox always owns. One can fill while the other travels.
 const OWN_CHUNKS: usize = 2;
+
+/// The most further chunks that are kept for reuse while there is load. A new chunk may have to be zeroed.
+const KEPT_CHUNKS: usize = 4;
 
 /// The outbox always has room for this many extents.
 const FEWEST_EXTENTS: usize = 64;
@@ -71,6 +75,16 @@ struct Chunk<P: Platform> {
     own: bool,
 }
 
+/// What a message may hold.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    /// The most stream bytes.
+    pub(super) room: usize,
+    pub(super) fragments: usize,
+    /// Few messages matter more than sparing the peer a copy.
+    pub(super) saves_messages: bool,
+}
+
 /// The range of stream bytes that goes into one message.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Span {
@@ -89,21 +103,35 @@ impl Span {
         self.start + self.len as u64
     }
 
-    /// How many bytes of the next extent to add to this message, which may have `room` bytes in all. The
-    /// extent has `left` bytes, and is either shared or copied.
+    /// How many bytes of the next extent to add to this message. The extent has `left` bytes, and is either
+    /// shared or copied.
     ///
-    /// The peer can give a buffer to DRBD without a copy if the buffer holds only whole blocks of one
-    /// write. To make that likely, the next write's header starts a new message if this one is at least
-    /// half full, and shared pages are cut at a multiple of [`BLOCK`].
-    fn bulk_from(&self, is_shared: bool, left: usize, room: usize) -> usize {
-        let free = room - self.len;
-        if !is_shared && self.has_pages && self.len >= room / 2 {
-            // This is the header of the next write, which starts a new message.
+    /// The peer can give a segment of its buffer to DRBD without a copy if the segment holds only whole
+    /// blocks of one write. So shared pages are cut at a multiple of [`BLOCK`], and do not share a bulk with
+    /// copied bytes. The next write's header is copied, so it starts a new message. A lane that has to save
+    /// messages fills half of each message first.
+    fn bulk_from(&self, is_shared: bool, left: usize, limits: Limits) -> usize {
+        let free = limits.room - self.len;
+        let starts_new_message = match limits.saves_messages {
+            false => self.len > self.lead && is_shared != self.has_pages,
+            true => !is_shared && self.has_pages && self.len >= limits.room / 2,
+        };
+        if starts_new_message {
             0
         } else if is_shared && left > free && (free >= BLOCK || self.len > 0) {
             free / BLOCK * BLOCK
         } else {
             left.min(free)
+        }
+    }
+
+    /// The message has run out of fragments in the middle of a write. If the peer would have to copy its
+    /// last pages, because they fill too little of a segment, they are left for the next message.
+    fn end_with_a_segment(&mut self) {
+        let bulk = self.len - self.lead;
+        let end = bulk.next_power_of_two();
+        if bulk > SMALLEST_SEGMENT && bulk < end - end / 4 {
+            self.len = self.lead + end / 2;
         }
     }
 }
@@ -116,6 +144,8 @@ pub(super) struct Outbox<P: Platform> {
     first_chunk: u64,
     /// The [`OWN_CHUNKS`] that are not in use.
     spare: P::Vec<P::Bytes>,
+    /// The [`KEPT_CHUNKS`].
+    kept: P::Vec<P::Bytes>,
     acknowledged: u64,
     /// No byte from this offset on has ever been sent.
     sent: u64,
@@ -130,10 +160,18 @@ impl<P: Platform> Outbox<P> {
             chunks: Ring::new(platform, OWN_CHUNKS)?,
             first_chunk: 0,
             spare: platform.collect(OWN_CHUNKS, || platform.bytes(chunk, Need::Essential))?,
+            kept: platform.vec(KEPT_CHUNKS, Need::Essential)?,
             acknowledged: 0,
             sent: 0,
             end: 0,
         })
+    }
+
+    /// All of each of the [`OWN_CHUNKS`].
+    pub(super) fn own_chunks(&self) -> impl Iterator<Item = P::Fragment> + '_ {
+        let in_use = self.chunks.iter_from(0).filter(|chunk| chunk.own);
+        let all = self.spare.iter().chain(in_use.map(|chunk| &chunk.bytes));
+        all.filter_map(|bytes| P::share(bytes, 0..bytes.len()).ok())
     }
 
     /// The offset before which the peer has everything.
@@ -181,7 +219,7 @@ impl<P: Platform> Outbox<P> {
 
     /// The offset of the first byte from `offset` on that lies in DRBD's pages.
     pub(super) fn first_page(&self, offset: u64) -> Option<u64> {
-        let mut extents = self.extents_from(self.place_of(offset));
+        let mut extents = self.extents.iter_from(self.place_of(offset));
         Some(extents.find(|extent| extent.is_shared())?.start.max(offset))
     }
 
@@ -192,8 +230,11 @@ impl<P: Platform> Outbox<P> {
             .map_or(self.end, |page| page.min(self.end));
     }
 
-    /// Frees the room that the outbox has gained, if the outbox is empty.
+    /// Frees the memory that the outbox has gained and does not use.
     pub(super) fn shrink(&mut self, platform: &P) {
+        while !self.kept.is_empty() {
+            P::pop(&mut self.kept);
+        }
         self.extents.shrink(platform);
         self.chunks.shrink(platform);
     }
@@ -236,7 +277,7 @@ impl<P: Platform> Outbox<P> {
         let spare = P::pop(&mut self.spare);
         let own = spare.is_some();
         let largest = (wanted.next_power_of_two()).clamp(LARGEST_CHUNK / 4, LARGEST_CHUNK);
-        let bytes = spare.or_else(|| {
+        let bytes = spare.or_else(|| P::pop(&mut self.kept)).or_else(|| {
             let mut sizes = [largest, largest / 4, BLOCK].into_iter();
             sizes.find_map(|size| platform.bytes(size, Need::Optional).ok())
         })?;
@@ -265,10 +306,13 @@ impl<P: Platform> Outbox<P> {
         while (self.extents.pop_if(|extent| extent.end() <= offset)).is_some() {}
         while let Some(chunk) = self.chunks.pop_if(|chunk| chunk.end <= offset) {
             self.first_chunk += 1;
-            if chunk.own {
-                // The chunk has come from `spare`, so there is room for it.
-                let _ = P::push(&mut self.spare, chunk.bytes);
-            }
+            // An own chunk has come from `spare`, so there is room for it. Another is freed if there is none.
+            let unused = if chunk.own {
+                &mut self.spare
+            } else {
+                &mut self.kept
+            };
+            let _ = P::push(unused, chunk.bytes);
         }
         Ok(true)
     }
@@ -286,38 +330,37 @@ impl<P: Platform> Outbox<P> {
         low
     }
 
-    fn extents_from(&self, place: usize) -> impl Iterator<Item = &Extent<P>> {
-        (place..).map_while(|place| self.extents.get(place))
-    }
-
-    /// Cuts the longest message that starts at the unacknowledged offset `start`, and has at most
-    /// `room` stream bytes and `most_fragments` fragments.
+    /// Cuts the longest message that starts at the unacknowledged offset `start`.
     ///
     /// ```text
     /// extents:  | header (copied) | pages (shared) | pages (shared)   | next header (copied) |
     /// message:  | lead            | fragment 1     | fragment 2 |
     ///           ^ start                                         ^ the last whole block within room
     /// ```
-    pub(super) fn span(&self, start: u64, room: usize, most_fragments: usize) -> Span {
+    pub(super) fn span(&self, start: u64, limits: Limits) -> Span {
         let mut span = Span {
             start,
             place: self.place_of(start),
             ..Span::default()
         };
-        let mut fragments = most_fragments;
-        for extent in (self.extents_from(span.place)).take_while(|extent| extent.start < self.end) {
+        let mut fragments = limits.fragments;
+        for extent in
+            (self.extents.iter_from(span.place)).take_while(|extent| extent.start < self.end)
+        {
             let left = (extent.end() - span.end()) as usize;
             // The link copies a lead, so that needs no fragment.
             let is_lead =
                 span.len == 0 && !extent.is_shared() && (left <= MAX_LEAD || fragments == 0);
             if is_lead {
-                span.lead = left.min(MAX_LEAD).min(room);
+                span.lead = left.min(MAX_LEAD).min(limits.room);
                 span.len = span.lead;
             } else if fragments > 0 {
-                let len = span.bulk_from(extent.is_shared(), left, room);
+                let len = span.bulk_from(extent.is_shared(), left, limits);
                 span.len += len;
                 span.has_pages |= extent.is_shared() && len > 0;
                 fragments -= 1;
+            } else if span.has_pages && extent.is_shared() && !limits.saves_messages {
+                span.end_with_a_segment();
             }
             if span.end() < extent.end() {
                 break;
@@ -347,7 +390,8 @@ impl<P: Platform> Outbox<P> {
     /// The fragments of a message's bulk.
     pub(super) fn bulk(&self, span: Span) -> impl Iterator<Item = Result<P::Fragment, Errno>> + '_ {
         let (start, end) = (span.start + span.lead as u64, span.end());
-        self.extents_from(span.place)
+        self.extents
+            .iter_from(span.place)
             .take_while(move |extent| extent.start < end)
             .filter(move |extent| start < end && extent.end() > start)
             .filter_map(move |extent| {

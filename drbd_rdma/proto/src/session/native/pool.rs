@@ -114,21 +114,30 @@ impl Pool {
     fn target(&self, plan: &NativePlan) -> BufferSet {
         let largest = self.failed_size.map_or(plan.largest, |failed| failed / 2);
         let size = self.demand.size.min(largest).max(plan.idle.size);
-        let demanded = self.demand.count * (self.demand.size / size).max(1);
-        let count = demanded.min(plan.receive / size).min(self.most);
+        // Sizes are powers of two, and a division is slow.
+        let buffers_in = |bytes: usize| bytes >> size.trailing_zeros();
+        let demanded = self.demand.count * buffers_in(self.demand.size).max(1);
+        let count = demanded.min(buffers_in(plan.receive)).min(self.most);
         BufferSet {
             count: count.max(plan.idle.count),
             size,
         }
     }
 
-    /// How many more buffers the lane should have.
-    pub(super) fn shortfall(&self, plan: &NativePlan) -> usize {
-        match self.failed_size {
-            _ if self.growth_stopped => 0,
-            Some(failed) if failed <= plan.idle.size => 0,
-            _ => self.target(plan).count.saturating_sub(self.count),
+    /// The further buffers that the lane should have, if there are any.
+    pub(super) fn shortfall(&self, plan: &NativePlan) -> Option<BufferSet> {
+        if self.growth_stopped
+            || self
+                .failed_size
+                .is_some_and(|failed| failed <= plan.idle.size)
+        {
+            return None;
         }
+        let BufferSet { count, size } = self.target(plan);
+        (count > self.count).then(|| BufferSet {
+            count: count - self.count,
+            size,
+        })
     }
 
     fn note_empty(&mut self, size: usize) {
@@ -142,8 +151,11 @@ impl Pool {
     /// Adds a buffer if memory is available, and returns whether it has.
     pub(super) fn grow(&mut self, link: &mut impl Link, need: Need, plan: &NativePlan) -> bool {
         let size = self.target(plan).size;
+        // The target count assumes that all buffers have the target size, but older ones may be larger.
+        // One more buffer is allowed, because a new one is made before the one that it replaces goes.
+        let is_at_limit = self.bytes + size > plan.receive + plan.largest;
         if self.failed_size.is_some_and(|failed| failed <= size)
-            || (self.growth_stopped && need == Need::Optional)
+            || ((self.growth_stopped || is_at_limit) && need == Need::Optional)
         {
             return false;
         }

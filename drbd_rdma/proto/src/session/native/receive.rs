@@ -21,6 +21,7 @@ use crate::{
     },
     need::Need,
     platform::Platform,
+    segment,
     session::{
         incoming::Incoming,
         lane::Lane,
@@ -33,8 +34,9 @@ use crate::{
     wire::native::Trailer, //
 };
 
-/// The most buffers that a lane gains in one pass of the poller, so that the pass stays short.
-const BUFFERS_PER_PASS: usize = 32;
+/// The most memory that a lane gains in one pass of the poller. The kernel may zero that memory, and the
+/// session is locked meanwhile.
+const GROWTH_PER_PASS: usize = 256 << 10;
 
 impl<P: Platform> Native<P> {
     /// Collects and handles a batch of one lane's completions.
@@ -48,11 +50,7 @@ impl<P: Platform> Native<P> {
         flow.ack_request.on_completed(polled.sent, || link.now());
         // A completion counts as progress too. On a slow link, it comes long before the peer's message.
         pass.acknowledged |= polled.sent > 0 && lane.flow.in_flight.get().bytes > 0;
-        // The unread buffers of lost lanes stay in the inbox. Without this limit, each lane that
-        // replaces a lost one would add as many again.
-        if self.incoming.data.memory() > self.plan.receive {
-            lane.flow.pool.stop_growing();
-        }
+        self.limit_growth(index);
         let mut has_heard = false;
         while let Some(received) = self
             .lanes
@@ -74,7 +72,6 @@ impl<P: Platform> Native<P> {
         if polled.finished {
             pass.end = pass.end.or(self.remove_lane(index));
         }
-        self.grow_pool(index);
     }
 
     fn receive(
@@ -96,8 +93,9 @@ impl<P: Platform> Native<P> {
         {
             return Ok(());
         }
-        let message = P::contents(&buffer).get(..len).ok_or(Violation::Frame)?;
-        let (trailer, layout) = Trailer::parse(message)?;
+        let end =
+            segment::last_bytes::<P, { Trailer::LEN }>(&buffer, len).ok_or(Violation::Frame)?;
+        let (trailer, layout) = Trailer::parse_end(len - Trailer::LEN, &end)?;
         if !trailer.allows_length(layout.len()) {
             // The peer is not at fault. It sends these bytes again when it has lost the lane too.
             lane.close(PathError::WrongLength);
@@ -129,6 +127,7 @@ impl<P: Platform> Native<P> {
         // A new sample of the RTT may have made the window larger, and with it the writers' room.
         pass.released |= acknowledged || ack.is_some();
         if let Some(ack) = ack {
+            self.add_up_windows();
             self.check_sample(index, &ack.sample, timeouts);
         }
         Ok(())
@@ -156,36 +155,39 @@ impl<P: Platform> Native<P> {
         Ok(control || data)
     }
 
-    /// Gives a lane more receive buffers, if it has fewer than its pool's target. The lane's next
-    /// message grants them to the peer.
-    fn grow_pool(&mut self, index: usize) {
-        let lane = self.lanes.get(index).filter(|lane| lane.is_active());
-        let count = lane.map_or(0, |lane| {
-            lane.flow.pool.shortfall(&self.plan).min(BUFFERS_PER_PASS)
-        });
-        if count == 0 {
-            return;
+    /// The unread buffers of lost lanes stay in the inbox. Without this limit, each lane that replaces a
+    /// lost one would add as many again.
+    fn limit_growth(&mut self, index: usize) {
+        let is_full = self.incoming.data.memory() > self.plan.receive;
+        if let Some(lane) = self.lanes.get_mut(index).filter(|_| is_full) {
+            lane.flow.pool.stop_growing();
         }
+    }
+
+    /// Gives a lane more receive buffers, if it has fewer than its pool's target. The lane's next
+    /// message grants them to the peer. Returns whether it can gain more in another pass.
+    pub(super) fn grow_pool(&mut self, index: usize) -> bool {
+        self.limit_growth(index);
+        let lane = self.lanes.get(index).filter(|lane| lane.is_active());
+        let Some(missing) = lane.and_then(|lane| lane.flow.pool.shortfall(&self.plan)) else {
+            return false;
+        };
+        let count = missing
+            .count
+            .min((GROWTH_PER_PASS >> missing.size.trailing_zeros()).max(1));
         // Either inbox must have a place for a message in every buffer. That includes the first buffers
         // of lanes that join later, because those lanes must work even if no memory is available.
         let present: usize = self.lanes.all().map(|lane| lane.flow.pool.count()).sum();
         let places = count + present + idle_buffers(&self.plan);
         let has_places = (Stream::BOTH.into_iter())
             .all(|stream| self.incoming[stream].reserve(&self.platform, places));
-        let Some(lane) = self.lanes.get_mut(index) else {
-            return;
+        let Some(Lane { flow, link, .. }) = self.lanes.get_mut(index) else {
+            return false;
         };
         if !has_places {
-            return lane.flow.pool.stop_growing();
+            flow.pool.stop_growing();
         }
-        for _ in 0..count {
-            if !lane
-                .flow
-                .pool
-                .grow(&mut lane.link, Need::Optional, &self.plan)
-            {
-                break;
-            }
-        }
+        (0..count).all(|_| flow.pool.grow(link, Need::Optional, &self.plan))
+            && count < missing.count
     }
 }

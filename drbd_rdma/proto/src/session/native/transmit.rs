@@ -10,7 +10,10 @@
 use super::{
     credits::Purpose,
     lane::NativeLane,
-    outbox::Span,
+    outbox::{
+        Limits,
+        Span, //
+    },
     Native, //
 };
 use crate::{
@@ -26,15 +29,23 @@ use crate::{
         PerStream,
         Stream, //
     },
-    wire::{
-        native::Trailer,
-        BLOCK, //
-    }, //
+    wire::native::Trailer, //
 };
 
 /// The most data messages that are mapped and posted while the session's lock is held once. The poller
 /// may be waiting for that lock with an acknowledgement.
 const MESSAGES_PER_TURN: usize = 8;
+
+/// Why a turn has stopped staging data.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stop {
+    /// All data is staged, or waits for later writes.
+    NothingReady,
+    /// No lane can take the data until the peer acknowledges.
+    NoLane,
+    /// The turn has had its [`MESSAGES_PER_TURN`].
+    EndOfTurn,
+}
 
 impl<P: Platform> Native<P> {
     /// The control bytes that this lane should send next. They all go into the message's lead, which
@@ -43,10 +54,16 @@ impl<P: Platform> Native<P> {
         let (outbox, credits) = (&self.outgoing.control, &lane.flow.credits);
         let start = lane.flow.next_control.max(outbox.acknowledged());
         let is_ready = outbox.len_from(start) > 0
+            && lane.can_stage()
             && credits.allow(Purpose::Control)
             && lane.sends.accepts(Stream::Control);
+        let limits = Limits {
+            room: credits.room(),
+            fragments: 0,
+            saves_messages: false,
+        };
         is_ready
-            .then(|| outbox.span(start, credits.room(), 0))
+            .then(|| outbox.span(start, limits))
             .filter(|span| span.len > 0)
     }
 
@@ -65,21 +82,14 @@ impl<P: Platform> Native<P> {
             && self.unsent_data() < (self.plan.largest / 2).min(4 * in_flight)
     }
 
-    /// The data that this lane should send next, if it is the best lane for that. While the best lane
-    /// is batching, the data waits and does not go to another lane.
-    fn next_data(&self, index: usize, lane: &Lane<P, NativeLane>, hold: Hold) -> Option<Span> {
+    /// The data that the best lane should send next. While that lane is batching, the data waits and does
+    /// not go to another lane.
+    fn next_data(&self, lane: &Lane<P, NativeLane>, hold: Hold) -> Option<Span> {
         let (unsent, flow) = (self.unsent_data(), &lane.flow);
-        if unsent == 0 || self.is_batching(lane) || self.best_lane()? != index {
+        if self.is_batching(lane) {
             return None;
         }
-        let room = match flow.small_message_ticks {
-            0 => flow.credits.room(),
-            _ => flow.credits.room().min(BLOCK),
-        };
-        let span = self
-            .outgoing
-            .data
-            .span(self.next_data, room, flow.most_fragments);
+        let span = (self.outgoing.data).span(self.next_data, lane.data_limits());
         // While data is held, its last message waits for DRBD's next write. A cork holds no more than
         // the data in flight, so that the wire and the receiver are not idle while DRBD sends.
         let is_held = match hold {
@@ -102,15 +112,20 @@ impl<P: Platform> Native<P> {
         }
     }
 
-    /// Whether a writer, a close or unsent data is waiting for an acknowledgement.
+    /// Whether a writer or a close is waiting for an acknowledgement.
     fn waits_for_ack(&self) -> bool {
-        self.writer_waits.data
-            || self.writer_waits.control
-            || self.is_closing()
-            || (self.unsent_data() > 0 && self.best_lane().is_none())
+        self.writer_waits.data || self.writer_waits.control || self.is_closing()
     }
 
-    fn stage_control(&mut self, index: usize, span: Span) -> Staged {
+    /// Stages the lane's next control bytes, if it has any.
+    fn stage_control(&mut self, index: usize) -> Staged {
+        let Some(span) = self
+            .lanes
+            .get(index)
+            .and_then(|lane| self.next_control(lane))
+        else {
+            return Staged::Nothing;
+        };
         let trailer = self.trailer(Some((Stream::Control, span.start)));
         let (Some(lane), outbox) = (self.lanes.get_mut(index), &mut self.outgoing.control) else {
             return Staged::Nothing;
@@ -121,21 +136,19 @@ impl<P: Platform> Native<P> {
         lane.stage(trailer, span.len, outbox.lead(&span), core::iter::empty())
     }
 
-    fn stage_data(&mut self, index: usize, span: Span) -> Staged {
+    fn stage_data(&mut self, index: usize, span: Span) {
         let trailer = self.trailer(Some((Stream::Data, span.start)));
         self.note_choice(index, span.len);
         let (Some(lane), outbox) = (self.lanes.get_mut(index), &mut self.outgoing.data) else {
-            return Staged::Nothing;
+            return;
         };
+        let limits = lane.data_limits();
         let (flow, unsent) = (&mut lane.flow, outbox.len_from(span.end()));
         // The demand is for the message that we would send if the peer's buffers were large enough.
-        let ideal = match unsent {
-            0 => span,
-            _ => outbox.span(
-                span.start,
-                self.plan.largest - Trailer::LEN,
-                flow.most_fragments,
-            ),
+        let room = self.plan.largest - Trailer::LEN;
+        let ideal = match unsent > 0 && limits.room < room {
+            true => outbox.span(span.start, Limits { room, ..limits }),
+            false => span,
         };
         flow.raise_demand(ideal.len, unsent, &self.plan);
         // If this message uses up the window or the credits, the remaining data will have to wait for an
@@ -152,29 +165,33 @@ impl<P: Platform> Native<P> {
             outbox.note_sent(&span);
             self.next_data = span.end();
             lane.flow.data_end = lane.flow.data_end.max(span.end());
-            lane.flow.last_data_was_small = unsent == 0 && span.len < self.plan.largest / 2;
-            // The completion releases DRBD's pages, and lets a waiting batch leave.
-            if span.has_pages || lane.flow.is_queueing() {
+            lane.flow.last_data_was_small = unsent == 0
+                && span.len < self.plan.largest / 2
+                && (!span.has_pages || limits.saves_messages);
+            // The completion lets a waiting batch leave, and shows a push that a slow lane works.
+            if lane.flow.has_small_writes_queueing() || (span.has_pages && lane.flow.may_be_slow())
+            {
                 lane.sends.signal_chain();
             }
         }
-        staged
     }
 
-    /// Stages the lane's next control bytes, or else its next data. Each data message takes one off
-    /// `budget`.
-    fn stage_payload(&mut self, index: usize, hold: Hold, budget: &mut usize) -> Staged {
-        let Some(lane) = self.lanes.get(index).filter(|lane| lane.can_stage()) else {
-            return Staged::Nothing;
-        };
-        if let Some(span) = self.next_control(lane) {
-            return self.stage_control(index, span);
+    /// Stages data messages, each on the lane that is then the best. Each takes one off `budget`.
+    fn stage_all_data(&mut self, hold: Hold, budget: &mut usize) -> Stop {
+        while self.unsent_data() > 0 {
+            let Some((index, lane)) = self.best_lane() else {
+                return Stop::NoLane;
+            };
+            let Some(span) = self.next_data(lane, hold) else {
+                break;
+            };
+            let Some(left) = budget.checked_sub(1) else {
+                return Stop::EndOfTurn;
+            };
+            *budget = left;
+            self.stage_data(index, span);
         }
-        let Some(span) = self.next_data(index, lane, hold).filter(|_| *budget > 0) else {
-            return Staged::Nothing;
-        };
-        *budget -= 1;
-        self.stage_data(index, span)
+        Stop::NothingReady
     }
 
     /// Stages a message without stream bytes, if the lane wants one.
@@ -209,15 +226,15 @@ impl<P: Platform> Native<P> {
             .then(|| self.time_if_several_lanes())
             .flatten();
         loop {
-            // A message on one lane can make another lane the best.
-            while self.for_each_lane(|this, index| this.stage_payload(index, hold, &mut budget)) {}
-            if self.waits_for_ack() {
+            self.for_each_lane(Self::stage_control);
+            let stop = self.stage_all_data(hold, &mut budget);
+            if stop == Stop::NoLane || self.waits_for_ack() {
                 self.request_acks();
             }
             self.watch_suspect_lanes();
             // A lane's first message is empty. Once that is staged, the lane may take stream bytes.
             if !self.for_each_lane(Self::stage_empty) {
-                return budget == 0 && self.unsent_data() > 0;
+                return stop == Stop::EndOfTurn;
             }
         }
     }

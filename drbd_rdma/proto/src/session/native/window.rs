@@ -44,6 +44,8 @@ pub(super) struct Window {
     size: usize,
     /// The window was full at least once since the last sample of the RTT.
     was_full: bool,
+    /// The last sample has called for a much smaller window.
+    was_far_too_large: bool,
 }
 
 impl Window {
@@ -51,6 +53,7 @@ impl Window {
         Self {
             size: plan.first_window,
             was_full: false,
+            was_far_too_large: false,
         }
     }
 
@@ -87,7 +90,14 @@ impl Window {
         } else {
             self.size
         };
-        // One slow sample can be a stall, so it takes off no more than a quarter.
-        self.size = (wanted.max(self.size - self.size / 4)).min(plan.unacknowledged.data);
+        // One slow sample can be a stall, so it takes off no more than a quarter. A second one is believed.
+        let least = self.size - self.size / 4;
+        let is_confirmed = core::mem::replace(&mut self.was_far_too_large, wanted < least);
+        let size = if is_confirmed {
+            wanted
+        } else {
+            wanted.max(least)
+        };
+        self.size = size.min(plan.unacknowledged.data);
     }
 }

@@ -109,7 +109,7 @@ impl<P: Platform> Plain<P> {
         if lane.has_had_bad_message() {
             return Ok(());
         }
-        let body = P::contents(&buffer).get(..len).ok_or(Violation::Frame)?;
+        let body = P::contents(&buffer, 0).get(..len).ok_or(Violation::Frame)?;
         match Immediate::decode(immediate.ok_or(Violation::Stream)?)? {
             immediate if lane.is_echo(immediate) => {}
             Immediate::Grant if len == RDMA2_GRANT => return Err(Violation::Rdma2.into()),
