@@ -10,8 +10,9 @@ from typing import Any
 
 from admin.pair import FIO, parse_fio
 
-from . import LabError
+from . import LabError, early_state
 from .cluster import PORT, Cluster
+from .excuses import EARLY_STATE, EXCUSES
 from .guest import Job
 from .node import Node, each, parse_fields
 
@@ -30,6 +31,8 @@ class Drbd(Cluster):
     """Resources r0, r1 and so on, on RAM disks. External metadata lets disks be compared."""
 
     configured = False
+    # The reconnects that have been excused, each as a node, a connection and a serial number.
+    _excused: frozenset[tuple[str, str, int]] = frozenset()
 
     def configure(
         self,
@@ -208,7 +211,21 @@ class Drbd(Cluster):
         return node.run("drbdsetup events2 --now").count("established:yes")
 
     def connects(self, node: Node) -> int:
-        return node.log().count("conn( Connecting -> Connected )")
+        """A reconnect that DRBD's own race has caused is excused, and does not count."""
+        count = node.log().count("conn( Connecting -> Connected )")
+        for other in self.nodes:
+            if count > 1 and other.alive:
+                lost = self._excuse_early_states(other)
+                count -= sum(other is node or each.endswith(f":{node.name}") for each in lost)
+        return count
+
+    def _excuse_early_states(self, node: Node) -> list[str]:
+        lost = early_state.reconnects(node.log())
+        for serial, connection in enumerate(lost):
+            if (node.name, connection, serial) not in self._excused:
+                self._excused |= {(node.name, connection, serial)}
+                EXCUSES.grant(EARLY_STATE, f"{node.name}: {connection}")
+        return lost
 
     def transport(self, node: Node) -> tuple[dict[str, str], list[dict[str, str]]]:
         """What our module shows in debugfs about r0's first connection, and about each path."""

@@ -7,9 +7,7 @@ import time
 
 import pytest
 
-from lab import early_state
 from lab.drbd import CHECKED, DEVICE
-from lab.excuses import EARLY_STATE, EXCUSES
 from lab.node import each
 
 SCATTER = f"""
@@ -33,12 +31,7 @@ print(digest.hexdigest())
 
 def check_undisturbed(cluster):
     cluster.settle()
-    connects = cluster.resources * (len(cluster.nodes) - 1)
-    for node in cluster.nodes:
-        for connection in early_state.reconnects(node.log()):
-            EXCUSES.grant(EARLY_STATE, f"{node.name}: {connection}")
-            connects += node is cluster.a or connection.endswith(f":{cluster.a.name}")
-    assert cluster.connects(cluster.a) == connects
+    assert cluster.connects(cluster.a) == cluster.resources * (len(cluster.nodes) - 1)
     assert not any(node.complaints() for node in cluster.nodes)
 
 
