@@ -41,7 +41,9 @@ install: ## install that module and drbd-rdma (SIGN_KEY=, SIGN_CERT=, DESTDIR=)
 	@$(MAKE) -s install-tool install-hook
 
 install-tool:
-	install -D -m 644 -t '$(share)/admin' admin/*.py
+	rm -rf '$(share)/admin'
+	for folder in admin admin/cluster admin/conf admin/move; do \
+		install -D -m 644 -t '$(share)'/$$folder $$folder/*.py || exit; done
 	install -D -t '$(share)' drbd-rdma packaging/load-transport
 	install -D -m 644 packaging/modprobe.conf.in '$(rule)'
 	sed -i 's|@SHARE@|$(prefix)/share/drbd-transport-rdma|' '$(rule)'

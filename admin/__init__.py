@@ -1,5 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""`drbd-rdma`, the administrator's command. It needs nothing but Python's standard library."""
+"""`drbd-rdma`, the administrator's command. It needs nothing but Python's standard library.
+
+| To read about | Start with |
+|---|---|
+| a command | `main`, and then the module with the command's name |
+| what drbd.conf defines, and how it is edited | `definitions`, `config`, and the package `conf` |
+| what the kernel has | `resources`, `paths`, `modules`, `devices` |
+| when nodes may part | `hazards` |
+| other nodes | the package `cluster` |
+"""
 
 import os
 import re

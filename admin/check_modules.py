@@ -5,7 +5,7 @@ import mmap
 from collections.abc import Iterator
 
 from . import fallback, modules, options
-from .findings import Finding, ok, problem, warning
+from .findings import Finding, Level, ok, problem, warning
 from .modules import FOLDER, TITLES, Module
 
 REBUILD = (
@@ -47,6 +47,18 @@ def of_kernel(kernel: str) -> Iterator[Finding]:
         )
 
 
+def of_the_loaded_drbd(name: str = modules.NAME) -> Iterator[Finding]:
+    """Whether a transport would load now. After an upgrade, the old DRBD runs until a reboot."""
+    kernel, loaded = modules.running_kernel(), modules.loaded_version("drbd")
+    installed = Module.find("drbd", kernel)
+    if loaded and installed and loaded != installed.version:
+        text = f"DRBD {loaded} is loaded, but {installed.version} is installed"
+        if modules.loaded_version(name):
+            yield warning(f"{text}; reboot this node to finish the upgrade")
+        else:
+            yield problem(f"{text}, so {name} would not load; reboot this node first")
+
+
 def of_page_size(size: int = mmap.PAGESIZE) -> Iterator[Finding]:
     if size != 4096:
         yield ok(f"pages have {size >> 10} KiB; a peer with {TITLES['c']} needs the same size")
@@ -56,6 +68,7 @@ def check() -> Iterator[Finding]:
     running = modules.running_kernel()
     for kernel in dict.fromkeys([running, modules.newest_kernel()]):
         yield from of_kernel(kernel)
+    yield from of_the_loaded_drbd()
     loaded, module = modules.loaded_kind(), modules.next_to_load(running)
     if module and not modules.installed("c", running):
         yield problem(
@@ -65,8 +78,20 @@ def check() -> Iterator[Finding]:
         remedy = "see 'dmesg', fix the cause, and run 'drbd-rdma switch rust'"
         yield problem(f"this node has fallen back to {TITLES['c']}, because {reason}; {remedy}")
     elif loaded and module and loaded != module.kind:
-        yield problem(f"{TITLES[loaded]} is still loaded; run 'drbd-rdma switch {module.kind}'")
+        yield warning(f"{TITLES[loaded]} is still loaded; run 'drbd-rdma switch {module.kind}'")
     elif loaded and module and not module.is_loaded():
         builds = f"{modules.loaded_version()} (installed: {module.version})"
-        yield problem(f"another build is loaded: {builds}; run 'drbd-rdma switch rust'")
+        yield warning(f"another build is loaded: {builds}; run 'drbd-rdma switch rust'")
     yield from of_page_size()
+
+
+def obstacles(transport: str) -> list[str]:
+    """Why this node could not load the module for "rdma" or "tcp" now, or after a reboot."""
+    kernel = modules.running_kernel()
+    if transport == "rdma":
+        found = [*of_kernel(kernel), *of_the_loaded_drbd()]
+    elif Module.find(modules.TCP, kernel):
+        found = [*of_the_loaded_drbd(modules.TCP)]
+    else:
+        return ["DRBD's TCP transport is not installed"]
+    return [str(finding) for finding in found if finding.level == Level.PROBLEM]

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import config, devices, modules, network, paths, read
-from .config import Connection
+from . import devices, modules, network, read
+from .definitions import Connection, routes_of
 from .devices import Port
 from .findings import Finding, warning
 from .network import Interface
-from .paths import Fields
+from .paths import PathState
 
 # DRBD sleeps for 100 ms each time, so this is not a single burst.
 THROTTLED_MS = 1000
@@ -52,20 +52,20 @@ def of_arp(own: Interface, every: list[Interface], root: Path = Path("/")) -> It
             )
 
 
-def of_connection(own: list[Fields], tos: str) -> Iterator[Finding]:
+def of_connection(own: list[PathState], tos: str) -> Iterator[Finding]:
     """Takes the running paths of one connection, and the module's parameter."""
-    about, first = " ".join(paths.connection_of(own[0])), own[0]
+    about, first = " ".join(own[0].connection), own[0]
     for path in own:
-        if path["state"] == "up" and tos not in ("", "-1", str(path.get("tos"))):
+        if path.is_up and tos not in ("", "-1", str(path.tos)):
             yield warning(
-                f"packets carry tos {path['tos']} and not {tos}, and so may leave the lossless"
+                f"packets carry tos {path.tos} and not {tos}, and so may leave the lossless"
                 " class; set the same 'tos' on both nodes",
                 about,
             )
-    if first.get("throttled_ms", 0) >= THROTTLED_MS:
+    if (first.throttled_ms or 0) >= THROTTLED_MS:
         remedy = "raise it, to 40000 for example"
         yield warning(f"'max-buffers' is too low for the load, so DRBD sleeps; {remedy}", about)
-    if len(own) > 1 and first.get("peer_implementation", first.get("implementation", "c")) == "c":
+    if len(own) > 1 and (first.peer_implementation or first.implementation or "c") == "c":
         remedy = "run 'drbd-rdma switch rust' on both nodes"
         yield warning(f"no failover, because a node runs {modules.TITLES['c']}; {remedy}", about)
 
@@ -73,15 +73,14 @@ def of_connection(own: list[Fields], tos: str) -> Iterator[Finding]:
 def of_redundancy(connection: Connection) -> Iterator[Finding]:
     used = [network.interface_with(route.local) for route in connection.routes]
     if len(set(used)) == 1 and used[0] and not used[0].is_bond:
-        remedy = "add a path on another port"
+        remedy = "add a path on another port with 'drbd-rdma move --add-network'"
         yield warning(f"no failover, because all paths use {used[0].name}; {remedy}", connection)
 
 
-def check(everything: list[Connection], running: list[Fields]) -> Iterator[Finding]:
-    configured = [connection for connection in everything if connection.over_rdma]
+def check(configured: list[Connection], running: list[PathState]) -> Iterator[Finding]:
     for connection in configured:
         yield from of_redundancy(connection)
-    for route in config.routes_of(configured):
+    for route in routes_of(configured):
         if interface := network.interface_with(route.local):
             if route.local.version == 4:
                 yield from of_arp(interface, network.interfaces())
@@ -89,7 +88,7 @@ def check(everything: list[Connection], running: list[Fields]) -> Iterator[Findi
                 yield from of_adapter(port)
     connections = defaultdict(list)
     for path in running:
-        connections[paths.connection_of(path)].append(path)
+        connections[path.connection].append(path)
     tos = read(Path(f"/sys/module/{modules.NAME}/parameters/tos"))
     for own in connections.values():
         yield from of_connection(own, tos)

@@ -11,6 +11,7 @@ import threading
 from . import AdminError
 
 SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGTSTP)
+_asked_to_stop = threading.Event()
 
 
 def say(text: str, descriptor: int = 1) -> None:
@@ -38,9 +39,16 @@ def hold_signals() -> None:
         while True:
             name = signal.Signals(signal.sigwait(SIGNALS)).name
             announce(f"Got {name}, but finishing first, so that this node gets its peers back.")
+            _asked_to_stop.set()
 
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
     threading.Thread(target=answer, daemon=True).start()
+
+
+def stop_if_asked() -> None:
+    """Call this where it is safe to act on a signal that has been held."""
+    if _asked_to_stop.is_set():
+        raise KeyboardInterrupt
 
 
 def confirm() -> None:

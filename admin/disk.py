@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Reads a backing disk for `trial`. This file runs alone, on either host.
-
-Usage: disk.py foreign|digest DEVICE BYTES
+"""Reads a backing disk for `trial`, on either host.
 
 `trial` marks every block that it writes. One mark for the whole disk would not do: it could survive
 when somebody later puts real data there.
@@ -11,8 +9,9 @@ import hashlib
 import mmap
 import os
 import re
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+
+from . import AdminError
 
 BLOCK = 4096
 CHUNK = 2**20
@@ -35,7 +34,7 @@ def chunks(device: str, size: int) -> Iterator[bytes]:
         for start in range(0, size, CHUNK):
             with mmap.mmap(-1, min(CHUNK, size - start)) as buffer:
                 if file.readinto(buffer) != len(buffer):
-                    raise OSError(f"{device} ends before {size} bytes")
+                    raise AdminError(f"{device} ends before {size} bytes")
                 yield buffer[:]
 
 
@@ -43,9 +42,9 @@ def _is_plain(data: bytes) -> bool:
     return any(plain.startswith(data) for plain in PLAIN)
 
 
-def first_foreign(data: Iterable[bytes]) -> int | None:
+def first_foreign(device: str, size: int) -> int | None:
     """Where the first block starts that is neither zeroes nor written by `trial`."""
-    for number, chunk in enumerate(data):
+    for number, chunk in enumerate(chunks(device, size)):
         for start in () if _is_plain(chunk) else range(0, len(chunk), BLOCK):
             block = chunk[start : start + BLOCK]
             if not (_is_plain(block) or HEADER.match(block, HEADER_AT)):
@@ -53,16 +52,8 @@ def first_foreign(data: Iterable[bytes]) -> int | None:
     return None
 
 
-def main(question: str, device: str, size: str) -> None:
-    data = chunks(device, int(size))
-    if question == "foreign":
-        print(first_foreign(data))
-        return
-    digest = hashlib.sha256()
-    for chunk in data:
-        digest.update(chunk)
-    print(digest.hexdigest())
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def digest(device: str, size: int) -> str:
+    found = hashlib.sha256()
+    for chunk in chunks(device, size):
+        found.update(chunk)
+    return found.hexdigest()

@@ -7,37 +7,55 @@ from collections.abc import Iterator
 
 from . import (
     AdminError,
+    check_links,
     check_modules,
     check_paths,
+    check_resources,
     check_threads,
     check_tuning,
     config,
     paths,
     resources,
+    unfinished,
 )
-from .findings import Finding, Level, merged, problem
+from .cluster import compare
+from .cluster.nodes import Cluster, on_each
+from .definitions import Filter
+from .findings import Finding, Level, merged, of_nodes, problem, warning, worst
 
 
-def _of_connections(wanted: paths.Filter) -> Iterator[Finding]:
-    running = [path for path in paths.current() if wanted(path["resource"])]
-    if any(path["unsynced_bytes"] for path in running):
+def _of_connections(wanted: Filter, alone: bool) -> Iterator[Finding]:
+    running = [path for path in paths.current() if wanted(path.resource)]
+    if any(path.unsynced_bytes for path in running):
         time.sleep(paths.SAMPLE_SECONDS)
         yield from check_paths.of_disks(running, paths.current())
     try:
-        configured = [each for each in config.connections() if wanted(each.resource)]
+        every = config.definitions()
     except AdminError as error:
         yield problem(str(error))
-        yield from (finding for path in running for finding in check_paths.of_running(path))
+        yield from check_paths.check(running)
         return
-    yield from check_paths.check(configured, running)
-    yield from check_paths.of_peers(configured, resources.everything())
+    up = resources.everything()
+    if alone:
+        wanted.choose([*(each.name for each in every), *(each.name for each in up)])
+    # A stacked resource is only up on the node where the resource below it is Primary.
+    names_up = {each.name for each in up}
+    own = [d for d in every if wanted(d.name) and (d.name in names_up or not d.stacked)]
+    configured = [each for definition in own for each in definition.connections if each.over_rdma]
+    if not configured and not running:
+        yield check_resources.without_rdma(own, has_others=not alone or config.has_any_resource())
+    yield from check_resources.check(own, up, [*unfinished.noted()])
+    links = check_links.Links(configured, running)
+    yield from links.findings()
+    yield from check_paths.check([path for path in running if not links.explains(path)])
     yield from check_tuning.check(configured, running)
-    yield from check_threads.check(sorted({path["resource"] for path in running}))
+    yield from check_threads.check(sorted({path.resource for path in running}))
 
 
-def examine(wanted: paths.Filter) -> list[Finding]:
+def examine(wanted: Filter, alone: bool = True) -> list[Finding]:
+    """Checks this node. It is `alone` unless other nodes are checked too."""
     findings = []
-    for check in (check_modules.check(), _of_connections(wanted)):
+    for check in (check_modules.check(), _of_connections(wanted, alone)):
         try:
             # What has been found before an error is kept.
             for finding in check:
@@ -47,8 +65,27 @@ def examine(wanted: paths.Filter) -> list[Finding]:
     return merged(findings)
 
 
-def worst(findings: list[Finding]) -> Level:
-    return max((finding.level for finding in findings), default=Level.OK)
+def _of_files(cluster: Cluster, wanted: Filter) -> Iterator[Finding]:
+    for name in cluster.resources(wanted):
+        definitions = cluster.definitions(name)
+        conflicts = list(compare.conflicts(definitions, [*cluster.nodes]))
+        yield from (problem(f"{text}; make the files the same", name) for text in conflicts)
+        if not conflicts and len(groups := compare.variants(definitions)) > 1:
+            sides = " and ".join(f"({', '.join(group)})" for group in groups)
+            yield warning(f"the settings differ between {sides}; compare 'drbdadm dump'", name)
+
+
+def examine_cluster(wanted: Filter) -> list[Finding]:
+    cluster = Cluster(wanted)
+
+    def on(name: str) -> list[Finding]:
+        try:
+            return cluster.hosts[name].call(examine, wanted, False)
+        except AdminError as error:
+            return [problem(str(error))]
+
+    silent = [problem(f"{reason}; that node was not checked") for reason in cluster.silent.values()]
+    return [*merged(_of_files(cluster, wanted)), *of_nodes(on_each(cluster.nodes, on)), *silent]
 
 
 def text(findings: list[Finding]) -> Iterator[str]:
@@ -56,11 +93,18 @@ def text(findings: list[Finding]) -> Iterator[str]:
         yield f"{'ok' if finding.level == Level.OK else finding.level.name:8}{finding}"
 
 
+def verdict(findings: list[Finding]) -> str:
+    def counted(level: Level) -> str:
+        count = sum(each.level == level for each in findings)
+        return f"{count or 'no'} {level.name.lower()}{'s' * (count > 1)}"
+
+    if worst(findings) == Level.OK:
+        return "Verdict: all checks pass."
+    return f"Verdict: {counted(Level.PROBLEM)} and {counted(Level.WARNING)}."
+
+
 def as_json(findings: list[Finding]) -> str:
-    listed = [
-        {"level": each.level.name.lower(), "connections": each.connections, "text": each.text}
-        for each in findings
-    ]
+    listed = [vars(each) | {"level": each.level.name.lower()} for each in findings]
     return json.dumps({"level": worst(findings).name.lower(), "findings": listed}, indent=2)
 
 

@@ -2,8 +2,8 @@
 """What `doctor` has to say."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 
@@ -22,9 +22,12 @@ class Finding:
     text: str
     # The connections that it is about, each as a resource and a peer.
     connections: tuple[str, ...] = ()
+    # The nodes on which it was found, if several nodes were asked.
+    nodes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{', '.join(self.connections)}: {self.text}" if self.connections else self.text
+        nodes = f"on {', '.join(self.nodes)}" * bool(self.nodes)
+        return ": ".join(filter(None, [nodes, ", ".join(self.connections), self.text]))
 
 
 def ok(text: str, *about: object) -> Finding:
@@ -45,3 +48,16 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     for finding in findings:
         names[finding.level, finding.text] |= dict.fromkeys(finding.connections)
     return [Finding(level, text, tuple(about)) for (level, text), about in names.items()]
+
+
+def of_nodes(findings: Mapping[str, list[Finding]]) -> list[Finding]:
+    """Takes each node's findings, and says once what holds on several nodes."""
+    nodes: dict[Finding, list[str]] = defaultdict(list)
+    for node, own in findings.items():
+        for finding in own:
+            nodes[finding].append(node)
+    return [replace(finding, nodes=tuple(names)) for finding, names in nodes.items()]
+
+
+def worst(findings: list[Finding]) -> Level:
+    return max((finding.level for finding in findings), default=Level.OK)

@@ -1,16 +1,40 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What could go wrong if nodes were apart for a few seconds.
 
-A node cannot see its peers' other connections, so these are taken to be as its own are.
+The rules for quorum follow DRBD's `calc_quorum`, and err on the safe side.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
+from . import modules
 from .resources import Disk, Peer, Resource
 
 CURRENT = "UpToDate"
 UNKNOWN = Disk("DUnknown")
+# The DRBD that these rules, and the log lines in `causes`, were checked against.
+CHECKED_DRBD = "9.3"
+
+
+@dataclass(frozen=True)
+class Hazard:
+    text: str
+    of_quorum: bool = False
+    # Whether it ends by itself, with a resync or a verify.
+    passes: bool = False
+
+    def __str__(self) -> str:
+        return self.text
+
+    def about(self, resource: str) -> "Hazard":
+        return replace(self, text=f"{resource}: {self}")
+
+
+def doubts() -> list[str]:
+    version = modules.loaded_version("drbd")
+    if not version or version.startswith(f"{CHECKED_DRBD}."):
+        return []
+    return [f"Note: the checks of quorum follow DRBD {CHECKED_DRBD}, but this is DRBD {version}."]
 
 
 def _votes_needed(setting: str, voters: int) -> int:
@@ -30,68 +54,122 @@ def _has_quorum(resource: Resource, everyone: list[Disk], together: list[Disk]) 
     return not needed or ((votes >= needed or tie_broken) and current >= copies)
 
 
-def _of_volume(resource: Resource, volume: int, own: Disk) -> Iterator[str]:
+def _is_syncing(peer: Peer, volume: int) -> bool:
+    return peer.connected and peer.disks.get(volume, UNKNOWN).replication != "Established"
+
+
+def _for_this_node(resource: Resource, volume: int, own: Disk) -> Iterator[Hazard]:
     def disk(peer: Peer) -> Disk:
         return peer.disks.get(volume, UNKNOWN)
 
     connected = [peer for peer in resource.peers if peer.connected]
-    everyone = [own, *map(disk, resource.peers)]
-    what = f"volume {volume}"
-
-    if own.state != CURRENT and (resource.role == "Primary" or not own.client):
-        remedy = "make another node Primary" if own.client else "wait until it is UpToDate"
-        yield f"{what} is {own.state} here, so this node depends on a peer for data; {remedy}"
+    syncing = [peer for peer in connected if _is_syncing(peer, volume)]
+    # Before the first sync, no node has data that another could depend on.
+    peers_have_data = any(disk(peer).state == CURRENT for peer in connected)
+    if own.state != CURRENT and peers_have_data and (resource.role == "Primary" or not own.client):
+        remedy = "wait until it is UpToDate" if syncing else "attach or resync its disk first"
+        yield Hazard(
+            f"volume {volume} is {own.state} here, so this node depends on a peer for data;"
+            f" {'make another node Primary' if own.client else remedy}",
+            passes=bool(syncing) and not own.client,
+        )
     if resource.role == "Primary":
         kept = [own, *(disk(peer) for peer in connected if not peer.over_rdma)]
-        if not _has_quorum(resource, everyone, kept):
-            yield (
-                f"this node is Primary, and depends on its peers for the quorum of {what};"
-                " make this node Secondary first"
+        if not _has_quorum(resource, [own, *map(disk, resource.peers)], kept):
+            yield Hazard(
+                f"this node is Primary, and depends on its peers for the quorum of volume {volume};"
+                " make this node Secondary first",
+                of_quorum=True,
             )
-
     # If a connection ends just as its resync does, DRBD can leave two UpToDate disks different.
-    for peer in (peer for peer in connected if disk(peer).replication != "Established"):
-        yield (
-            f"{what} is {disk(peer).replication} towards {peer.name}; wait until that resync or"
-            " verify has finished, and 'drbdadm status' no longer shows it"
+    for peer in syncing:
+        yield Hazard(
+            f"volume {volume} is {disk(peer).replication} towards {peer.name}; wait until that"
+            " resync or verify has finished, and 'drbdadm status' no longer shows it",
+            passes=True,
         )
 
-    for peer in (peer for peer in connected if peer.over_rdma):
-        others = [disk(other) for other in connected]
-        needs_data = peer.role == "Primary" or not disk(peer).client
-        if own.state == CURRENT and needs_data and all(other.state != CURRENT for other in others):
-            yield (
-                f"{peer.name} is {disk(peer).state}, and depends on this node for the data of"
-                f" {what}; wait until another node is UpToDate"
-            )
-        if peer.role == "Primary" and not _has_quorum(resource, everyone, others):
-            yield (
-                f"{peer.name} is Primary, and depends on this node for the quorum of {what};"
-                f" make {peer.name} Secondary first, or bring another node up"
-            )
 
-
-def of_leaving(resource: Resource) -> list[str]:
-    """The reasons for this node not to leave its RDMA peers, each with its remedy."""
-    found = [
-        hazard
-        for volume, own in resource.disks.items()
-        for hazard in _of_volume(resource, volume, own)
+def _for_a_peer(
+    resource: Resource, volume: int, peer: Peer, view: Resource | None
+) -> Iterator[Hazard]:
+    """Without the peer's own `view`, its other connections are taken to be as this node's are."""
+    seen = view or resource
+    everyone = [
+        seen.disks.get(volume, UNKNOWN),
+        *(p.disks.get(volume, UNKNOWN) for p in seen.peers),
     ]
+    staying = [p for p in seen.peers if p.connected and p.node_id != resource.node_id]
+    others = everyone[:1] * bool(view) + [p.disks.get(volume, UNKNOWN) for p in staying]
+    passes = any(_is_syncing(each, volume) for each in seen.peers)
+    disk = peer.disks.get(volume, UNKNOWN)
+    has_data, needs_data = resource.disks[volume].state == CURRENT, not disk.client
+    if (
+        has_data
+        and (needs_data or peer.role == "Primary")
+        and all(other.state != CURRENT for other in others)
+    ):
+        yield Hazard(
+            f"{peer.name} is {disk.state}, and depends on this node for the data of"
+            f" volume {volume}; another node that {peer.name} can reach must be UpToDate first",
+            passes=passes,
+        )
+    if peer.role == "Primary" and not _has_quorum(seen, everyone, others):
+        yield Hazard(
+            f"{peer.name} is Primary, and depends on this node for the quorum of volume {volume};"
+            f" make {peer.name} Secondary first, or connect it to another node",
+            of_quorum=True,
+            passes=passes,
+        )
+
+
+def of_leaving(resource: Resource, views: Mapping[int, Resource] | None = None) -> list[Hazard]:
+    """The reasons for this node not to leave its RDMA peers, each with its remedy.
+
+    `views` has the resource as the peers see it, by their node ids, as far as that is known.
+    """
+    found: list[Hazard] = []
+    for volume, own in resource.disks.items():
+        found += _for_this_node(resource, volume, own)
+        for peer in (peer for peer in resource.rdma_peers if peer.connected):
+            found += _for_a_peer(resource, volume, peer, (views or {}).get(peer.node_id))
     for peer in resource.rdma_peers:
         primaries = [resource.role, peer.role].count("Primary")
         fencing = peer.net.get("fencing", "dont-care")
         if primaries == 2:
-            found.append(
+            text = (
                 f"both this node and {peer.name} are Primary, so a disconnect would cause a split"
                 " brain; make one of them Secondary first"
             )
+            found.append(Hazard(text))
         elif primaries and fencing != "dont-care":
-            found.append(
+            text = (
                 f"the connection to {peer.name} has 'fencing {fencing}', which could fence a node;"
                 " make all nodes Secondary, or turn fencing off for now"
             )
-    return [f"{resource.name}: {hazard}" for hazard in found]
+            found.append(Hazard(text))
+    return [hazard.about(resource.name) for hazard in found]
+
+
+def unsettled(resource: Resource, own: str) -> Iterator[Hazard]:
+    """What keeps a resource from being connected to all its peers, and in sync with them."""
+    connected = [peer for peer in resource.peers if peer.connected]
+    for peer in (peer for peer in resource.peers if not peer.connected):
+        yield Hazard(f"the connection from {own} to {peer.name} is {peer.state}; connect it first")
+    for volume, disk in resource.disks.items():
+        disks = {own: disk} | {peer.name: peer.disks.get(volume, UNKNOWN) for peer in connected}
+        for name, each in disks.items():
+            if each.replication != "Established":
+                # The other states last a moment, unless something is wrong.
+                passes = each.replication.startswith(("Sync", "PausedSync", "Verify"))
+                text = f"volume {volume} is {each.replication} from {own} to {name}"
+                yield Hazard(f"{text}; wait until that has ended", passes=passes)
+        # A new resource has no data, and waits for its first Primary.
+        if any(each.state == CURRENT for each in disks.values()):
+            for name, each in disks.items():
+                if each.state != CURRENT and not each.client:
+                    text = f"volume {volume} is {each.state} on {name}"
+                    yield Hazard(f"{text}; it must be UpToDate first")
 
 
 def may_part(resource: Resource, own: str, primaries: set[str], pair: tuple[str, str]) -> bool:

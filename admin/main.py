@@ -2,13 +2,11 @@
 """The command line."""
 
 import argparse
-import fnmatch
-import json
 import os
 import signal
 import sys
 from collections.abc import Callable
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,18 +14,23 @@ from . import (
     AdminError,
     doctor,
     metrics,
-    paths,
     plan,
     probe,
     release,
     report,
+    rping,
+    state,
     status,
     switch,
     trial,
 )
-from .config import Route
+from .cluster import agent
 from .console import say
-from .findings import Level
+from .definitions import Filter, Route
+from .findings import Level, worst
+from .move.command import move
+from .move.survey import Goal
+from .network import Network
 from .output import emit
 
 Options = argparse.Namespace
@@ -51,19 +54,25 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def wanted(options: Options) -> paths.Filter:
-    patterns = options.resource or ["*"]
-    return lambda name: any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+def network(text: str) -> Network:
+    """An address with its prefix length, as `ip address` shows it, stands for its network."""
+    if "/" not in text:
+        raise argparse.ArgumentTypeError(f"{text} has no prefix length, as 198.51.100.0/24 has")
+    return ip_network(text.strip(), strict=False)
+
+
+def wanted(options: Options) -> Filter:
+    return Filter(options.resource or [])
 
 
 def run_status(options: Options) -> int:
     if options.watch:
         status.watch(wanted(options))
-    found = paths.collect(wanted(options), rates=not options.prometheus)
-    if options.resource and not found["paths"]:
+    found = state.collect(wanted(options), rates=not options.prometheus)
+    if options.resource and not found.connections:
         raise AdminError(f"no resource named {' or '.join(options.resource)} has an RDMA path")
     if options.json:
-        emit([json.dumps(found, indent=2)], options.output)
+        emit([found.as_json()], options.output)
     elif options.prometheus:
         emit(metrics.prometheus(found), options.output)
     else:
@@ -72,16 +81,33 @@ def run_status(options: Options) -> int:
 
 
 def run_doctor(options: Options) -> int:
-    findings = doctor.examine(wanted(options))
+    findings = (doctor.examine_cluster if options.cluster else doctor.examine)(wanted(options))
     if options.check:
         emit(doctor.as_plugin(findings))
-        return doctor.worst(findings)
-    emit([doctor.as_json(findings)] if options.json else doctor.text(findings))
-    return int(doctor.worst(findings) == Level.PROBLEM)
+        return worst(findings)
+    shown = [each for each in findings if each.level or not options.quiet]
+    emit([doctor.as_json(shown)] if options.json else [*doctor.text(shown), doctor.verdict(shown)])
+    return int(worst(findings) == Level.PROBLEM)
 
 
 def run_switch(options: Options) -> int:
-    switch.switch(options.transport, options.dry_run, options.yes, options.timeout)
+    switch.switch(options.transport, options.dry_run, options.yes, options.timeout, options.wait)
+    return 0
+
+
+def run_move(options: Options) -> int:
+    if options.add_network and options.transport == "tcp":
+        raise AdminError("--add-network is only for a move to RDMA")
+    if options.add_network and options.add_network.is_link_local:
+        raise AdminError("--add-network cannot take a link-local network; name another one")
+    goal = Goal(options.transport, options.add_network)
+    return move(
+        goal, wanted(options), dry_run=options.dry_run, yes=options.yes, seconds=options.timeout
+    )
+
+
+def run_agent(_: Options) -> int:
+    agent.serve()
     return 0
 
 
@@ -90,12 +116,17 @@ def run_plan(options: Options) -> int:
 
 
 def run_probe(options: Options) -> int:
+    if options.network and not options.cluster:
+        raise AdminError("--network needs --cluster, to learn the other nodes' addresses")
     if options.listen:
         probe.listen(wanted(options), options.port, options.seconds)
         return 0
-    findings = list(probe.probe(wanted(options), options.port))
+    if options.cluster:
+        findings = probe.probe_cluster(wanted(options), options.port, options.network)
+    else:
+        findings = probe.probe(wanted(options), options.port)
     emit(doctor.text(findings))
-    return int(doctor.worst(findings) == Level.PROBLEM)
+    return int(worst(findings) == Level.PROBLEM)
 
 
 def run_trial(options: Options) -> int:
@@ -125,7 +156,7 @@ def run_report(options: Options) -> int:
 def make_parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="drbd-rdma",
-        description="Watch, check and change DRBD's RDMA transport on this node.",
+        description="Watch, check and change DRBD's RDMA transport.",
         epilog="See drbd-rdma(8).",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {release()}")
@@ -148,6 +179,14 @@ def make_parser() -> argparse.ArgumentParser:
     def output(to: argparse.ArgumentParser, text: str, default: str | None = None) -> None:
         to.add_argument("-o", "--output", type=Path, default=default, metavar="FILE", help=text)
 
+    def changing(to: argparse.ArgumentParser, on_timeout: str) -> None:
+        to.add_argument(
+            "-n", "--dry-run", action="store_true", help="only check, and show the plan"
+        )
+        to.add_argument("-y", "--yes", action="store_true", help="do not ask before starting")
+        text = f"{on_timeout} (default: %(default)s)"
+        to.add_argument("--timeout", type=int, default=60, metavar="SECONDS", help=text)
+
     new = command(run_status, "show the transport and its paths", filters=True)
     formats = new.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
@@ -160,25 +199,31 @@ def make_parser() -> argparse.ArgumentParser:
     formats = new.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     formats.add_argument("--check", action="store_true", help="behave as a monitoring plugin")
+    new.add_argument("--cluster", action="store_true", help="check all nodes, by ssh")
+    new.add_argument("-q", "--quiet", action="store_true", help="leave out the checks that pass")
 
     new = command(run_switch, "change this node over to another transport, if that is safe")
     new.add_argument("transport", choices=("rust", "c"))
-    new.add_argument("-n", "--dry-run", action="store_true", help="only check, and show the plan")
-    new.add_argument("-y", "--yes", action="store_true", help="do not ask before starting")
-    new.add_argument(
-        "--timeout",
-        type=int,
-        default=60,
-        metavar="SECONDS",
-        help="go back if the peers do not reconnect in this time (default: %(default)s)",
-    )
+    changing(new, "go back if the peers do not reconnect in this time")
+    text = "wait for resyncs to end, before the change and after it"
+    new.add_argument("--wait", action="store_true", help=text)
+
+    new = command(run_move, "move resources from TCP to RDMA, or back, on all nodes", filters=True)
+    new.add_argument("transport", choices=("rdma", "tcp"), nargs="?", default="rdma")
+    text = "also give each connection a path in this network, such as 198.51.100.0/24"
+    new.add_argument("--add-network", type=network, metavar="NETWORK", help=text)
+    changing(new, "stop if a connection does not come up in this time")
 
     new = command(run_plan, "print the steps from TCP to RDMA, or back", filters=True)
     new.add_argument("transport", choices=("rdma", "tcp"), nargs="?", default="rdma")
 
     new = command(run_probe, "exchange RDMA traffic with the peers, without DRBD", filters=True)
-    new.add_argument("--listen", action="store_true", help="answer the peers' probes")
-    number(new, "--port", 7174, "the RDMA port")
+    roles = new.add_mutually_exclusive_group()
+    roles.add_argument("--listen", action="store_true", help="answer the peers' probes")
+    roles.add_argument("--cluster", action="store_true", help="probe between all nodes, by ssh")
+    text = "with --cluster, also probe this network; can be repeated"
+    new.add_argument("--network", type=network, action="append", default=[], help=text)
+    number(new, "--port", rping.PORT, "the RDMA port")
     number(new, "--seconds", 600, "how long to listen")
 
     new = command(run_trial, "check data, failover and speed between two hosts")
@@ -204,6 +249,8 @@ def make_parser() -> argparse.ArgumentParser:
     new.add_argument("-y", "--yes", action="store_true", help="do not ask before starting")
 
     output(command(run_report, "gather what a bug report needs"), "write to this file")
+    # Without a help text, it is not listed.
+    commands.add_parser("agent").set_defaults(run=run_agent)
     return parser
 
 

@@ -4,10 +4,14 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from . import paths
-from .paths import IDENTITY, Fields
+from .paths import PathState
+from .state import NodeState
 
-Samples = Iterable[tuple[Fields, float]]
+Labels = dict[str, object]
+Samples = Iterable[tuple[Labels, float]]
+
+NAMING_A_CONNECTION = ("resource", "peer_name")
+NAMING_A_PATH = (*NAMING_A_CONNECTION, "local", "peer")
 
 # A key of debugfs, and then its metric's name, its divisor, and its help.
 OF_A_PATH = {
@@ -45,65 +49,71 @@ def _family(name: str, summary: str, samples: Samples) -> Iterator[str]:
         yield f"{name}{{{','.join(pairs)}}} {value}"
 
 
-def _labels(fields: Fields, *keys: str) -> Fields:
-    return {key: fields[key] for key in keys if key in fields}
+def _labels(keys: Labels, *names: str) -> Labels:
+    return {name: keys[name] for name in names if name in keys}
 
 
-def _of_the_module(report: Fields) -> Iterator[str]:
-    for key, summary in (("loaded", "is loaded"), ("next", "would be loaded next")):
-        found = [(_labels(module, "transport", "version"), 1) for module in [report[key]] if module]
+def _of_the_module(node: NodeState) -> Iterator[str]:
+    for key, build, summary in (
+        ("loaded", node.loaded, "is loaded"),
+        ("next", node.next, "would be loaded next"),
+    ):
+        found = [(_labels(vars(build), "transport", "version"), 1)] if build else []
         yield from _family(f"{key}_info", f"The transport that {summary}.", found)
     summary = "Whether another build would be loaded next."
-    yield from _family("switch_pending", summary, [({}, int(report["switch_pending"]))])
+    yield from _family("switch_pending", summary, [({}, int(node.switch_pending))])
     summary = "Whether the C transport is loaded, or would be after a boot, without being chosen."
-    fallbacks = (({"when": when}, int(falls)) for when, falls in report["fallback"].items())
-    yield from _family("fallback", summary, fallbacks)
+    cases = vars(node.fallback).items()
+    yield from _family("fallback", summary, (({"when": when}, int(is_so)) for when, is_so in cases))
     for key, summary in OF_THE_MODULE.items():
-        yield from _family(key, summary, [({}, m[key]) for m in [report["module"]] if key in m])
+        yield from _family(
+            key, summary, [({}, int(node.module[key]))] if key in node.module else []
+        )
 
 
-def _of_paths(every: list[Fields]) -> Iterator[str]:
-    named = [(_labels(path, *IDENTITY), path) for path in every]
-    up = ((name, float(path["state"] == "up")) for name, path in named)
+def _of_paths(every: list[PathState]) -> Iterator[str]:
+    keyed = [(_labels(keys, *NAMING_A_PATH), keys) for keys in map(PathState.keys, every)]
+    named = [(name, path) for (name, _), path in zip(keyed, every, strict=True)]
+    up = ((name, float(path.is_up)) for name, path in named)
     yield from _family("path_up", "Whether the path is up.", up)
     for key, (metric, divisor, summary) in OF_A_PATH.items():
-        values = ((name, path[key] / divisor) for name, path in named if key in path)
+        values = ((name, keys[key] / divisor) for name, keys in keyed if key in keys)
         yield from _family(f"path_{metric}", summary, values)
-    failed = ((name, int(paths.has_failed(path))) for name, path in named)
+    failed = ((name, int(path.has_failed)) for name, path in named)
     yield from _family("path_failed", "Whether the path is down unintentionally.", failed)
-    lagging = ((name, int(path.get("lagging") == "yes")) for name, path in named)
+    lagging = ((name, int(path.lags)) for name, path in named)
     yield from _family("path_lagging", "Whether the path is far slower than another.", lagging)
     errors = (
         (name | {"cause": key.removesuffix("_errors")}, count)
-        for name, path in named
-        for key, count in path.items()
+        for name, keys in keyed
+        for key, count in keys.items()
         if key.endswith("_errors")
     )
     yield from _family("path_errors_total", "Failures of the path, and of its attempts.", errors)
-    described = ((name | _labels(path, *DESCRIBING_A_PATH), 1) for name, path in named)
+    described = ((name | _labels(keys, *DESCRIBING_A_PATH), 1) for name, keys in keyed)
     yield from _family("path_info", "The path's device, and what the peer can do.", described)
 
 
-def _of_connections(every: list[Fields]) -> Iterator[str]:
-    one_each = {paths.connection_of(path): path for path in every}.values()
-    named = [(_labels(path, "resource", "peer_name"), path) for path in one_each]
-    states = ((name | {"state": path["connection_state"]}, 1) for name, path in named)
+def _of_connections(node: NodeState) -> Iterator[str]:
+    states = ((vars(each), 1) for each in node.connections)
     yield from _family("connection_info", "The connection's state in DRBD.", states)
-    waits = ((name, path["throttled_ms"] / 1000) for name, path in named if "throttled_ms" in path)
+    one_each = {path.connection: path for path in node.paths}.values()
+    named = [(_labels(vars(path), *NAMING_A_CONNECTION), path) for path in one_each]
+    waits = ((name, p.throttled_ms / 1000) for name, p in named if p.throttled_ms is not None)
     summary = "Time that DRBD has slept because of max-buffers."
     yield from _family("connection_throttled_seconds_total", summary, waits)
-    unsynced = ((name, path["unsynced_bytes"]) for name, path in named)
+    unsynced = ((name, path.unsynced_bytes) for name, path in named)
     summary = "How much differs between two UpToDate disks, and is not being resynced."
     yield from _family("connection_unsynced_bytes", summary, unsynced)
 
 
-def prometheus(report: Fields) -> Iterator[str]:
-    yield from _of_the_module(report)
-    yield from _of_paths(report["paths"])
-    yield from _of_connections(report["paths"])
+def prometheus(node: NodeState) -> Iterator[str]:
+    yield from _of_the_module(node)
+    yield from _of_paths(node.paths)
+    yield from _of_connections(node)
     counts = (
-        (_labels(device, "device", "port") | {"counter": name}, count)
-        for device in report["devices"]
-        for name, count in device["errors"].items()
+        (_labels(vars(device), "device", "port") | {"counter": name}, count)
+        for device in node.devices
+        for name, count in device.errors.items()
     )
     yield from _family("device_errors_total", "The device's error counts, for all users.", counts)

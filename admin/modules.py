@@ -9,6 +9,7 @@ from pathlib import Path
 from . import attempt, run
 
 NAME = "drbd_transport_rdma"
+TCP = "drbd_transport_tcp"
 FOLDER = "drbd-rdma-rust"
 KERNELS = Path("/lib/modules")
 # This masks the installed file of the same name, which makes depmod prefer our folder.
@@ -141,6 +142,11 @@ def must_unload_for(kind: str) -> bool:
     """Whether a transport is loaded that is not the installed one of this kind."""
     module = installed(kind, running_kernel())
     return bool(loaded_kind()) and not (module.is_loaded() if module else loaded_kind() == kind)
+
+
+def load(transport: str) -> None:
+    """Loads the module of a transport that has this name in drbd.conf."""
+    run("modprobe", f"drbd_transport_{transport}")
 
 
 def kernels_with_ours() -> list[str]:

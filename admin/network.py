@@ -4,11 +4,13 @@
 import functools
 import json
 from dataclasses import dataclass
-from ipaddress import IPv4Interface, IPv6Interface, ip_interface
+from ipaddress import IPv4Interface, IPv4Network, IPv6Interface, IPv6Network, ip_interface
 
 from . import attempt, devices, modules, run
-from .config import Address, Route
+from .definitions import Address, Route
 from .modules import TITLES
+
+Network = IPv4Network | IPv6Network
 
 # No RDMA packet is larger than this.
 LARGEST_PACKET = 4096 + 96
@@ -31,6 +33,16 @@ class Interface:
         return f"{address}%{self.name}" if needs_scope else str(address)
 
 
+@dataclass(frozen=True)
+class Verdict:
+    fine: bool
+    text: str
+    # The local port, if it works, but no answer comes back through it.
+    silent_port: str | None = None
+    # Whether the fault is on this node, and so is the same for every peer.
+    local: bool = False
+
+
 def parse_interfaces(listing: str) -> list[Interface]:
     """Takes the output of `ip -json address`."""
     return [
@@ -46,6 +58,10 @@ def parse_interfaces(listing: str) -> list[Interface]:
 @functools.cache
 def interfaces() -> list[Interface]:
     return parse_interfaces(run("ip", "-json", "address"))
+
+
+def addresses_in(network: Network, some: list[Interface]) -> list[Address]:
+    return [own.ip for each in some for own in each.addresses if own.ip in network]
 
 
 def interface_with(address: Address) -> Interface | None:
@@ -77,8 +93,7 @@ def _fault_of_device(interface: str, port: devices.Port) -> str | None:
 
 def iwarp_pairing(route: Route) -> str | None:
     """What the peer must have, if this end is iWARP. A node cannot see its peer's device."""
-    interface = interface_with(route.local)
-    port = devices.find_port(interface.name) if interface else None
+    port = port_for(route.local)
     if not port or not port.iwarp:
         return None
     kind = "soft-iWARP" if port.soft_iwarp else "an iWARP adapter"
@@ -88,28 +103,40 @@ def iwarp_pairing(route: Route) -> str | None:
     )
 
 
-def examine(route: Route, *, in_use: bool) -> tuple[bool, str]:
-    """Tells whether all is well with a route, and what has been found."""
+def port_for(address: Address) -> devices.Port | None:
+    interface = interface_with(address)
+    return devices.find_port(interface.name) if interface else None
+
+
+def examine(route: Route, in_use: bool) -> Verdict:
+    """Whether RDMA could take this route. A route that is `in_use` need not answer a ping."""
     if not (interface := interface_with(route.local)):
-        return False, f"no interface has {route.local}; add the address, or correct drbd.conf"
+        text = f"no interface has {route.local}; add the address, or correct drbd.conf"
+        return Verdict(False, text, local=True)
     name = interface.name
     if not (port := devices.find_port(name)):
-        return False, (
-            f"{name} has no RDMA device; load its adapter's RDMA driver or, for soft-RoCE,"
-            f" run 'rdma link add rxe_{name} type rxe netdev {name}'"
+        text = (
+            f"{name} has no RDMA device; load its adapter's RDMA driver and turn RoCE on or, for"
+            f" soft-RoCE, run 'rdma link add rxe_{name} type rxe netdev {name}'"
         )
+        return Verdict(False, text, local=True)
     if fault := _fault_of_device(name, port):
-        return False, fault
+        return Verdict(False, fault, local=True)
 
     size = min(interface.mtu, LARGEST_PACKET)
     if _answers(interface, route, size):
-        return True, f"{port.device} on {name} is active, and packets of {size} bytes get through"
+        active = " with ".join(filter(None, ["active", port.roce_version]))
+        text = f"{port.device} on {name} is {active}, and packets of {size} bytes get through"
+        return Verdict(True, text)
     if _answers(interface, route, 84):
-        return False, (
+        text = (
             f"small packets get through, but none of {size} bytes; give {name}, the peer's"
             f" interface and every switch between them the same MTU ({interface.mtu} here)"
         )
+        return Verdict(False, text)
     if in_use:
-        return True, "the path is up, but pings are filtered, so its MTU could not be checked"
+        text = "the path is up, but pings are filtered, so its MTU could not be checked"
+        return Verdict(True, text)
     remedy = "check that the peer is up, and check the address and the link"
-    return False, f"{route.peer} does not answer a ping; {remedy}"
+    silent_port = f"{name} ({port.device} port {port.folder.name})"
+    return Verdict(False, f"{route.peer} does not answer a ping; {remedy}", silent_port)

@@ -2,6 +2,7 @@
 """Where results go: to the terminal, or to the file that `--output` names."""
 
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -18,11 +19,27 @@ def check(output: Path) -> None:
         raise AdminError(f"{output} cannot be written; name a file in a folder that exists")
 
 
-def emit(lines: Iterable[str], output: Path | None = None, *, private: bool = False) -> None:
-    """Prints, or replaces a file in one step, so that no reader sees half of it.
+def replace_file(file: Path, text: str, mode: int | None = 0o666) -> None:
+    """Replaces a file in one step, so that neither a reader nor a crash sees half of it.
 
-    Only its owner can read a `private` file.
+    Without a `mode`, the file keeps its owner, its mode and its extended attributes.
     """
+    target = file.resolve()
+    with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as folder:
+        draft = Path(folder, "draft")
+        draft.touch(mode or 0o600)
+        if mode is None:
+            os.chown(draft, target.stat().st_uid, target.stat().st_gid)
+            shutil.copystat(target, draft)
+        with draft.open("wb") as stream:
+            stream.write(os.fsencode(text))
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+
+
+def emit(lines: Iterable[str], output: Path | None = None, *, private: bool = False) -> None:
+    """Prints, or replaces a file. Only its owner can read a `private` file."""
     text = "".join(f"{line}\n" for line in lines)
     if not output:
         sys.stdout.write(text)
@@ -31,9 +48,4 @@ def emit(lines: Iterable[str], output: Path | None = None, *, private: bool = Fa
     if output.exists() and not output.is_file():
         output.write_text(text, encoding="utf-8")
         return
-    target = output.resolve()
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as folder:
-        draft = Path(folder, "draft")
-        draft.touch(0o600 if private else 0o666)
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(target)
+    replace_file(output, text, 0o600 if private else 0o666)

@@ -4,10 +4,10 @@
 import json
 from typing import Any
 
-from . import AdminError, modules
-from .host import Host
+from . import AdminError, lock, modules, state
+from .cluster.host import Host
+from .definitions import Filter
 from .scratch import Scratch
-from .switch import LOCK
 
 FIO = "fio --name=job --direct=1 --ioengine=libaio --eta=never"
 WRITES = {
@@ -24,15 +24,18 @@ def parse_fio(output: str) -> dict[str, Any]:
     return result
 
 
+def state_of(host: Host) -> state.NodeState:
+    return host.call(state.collect, Filter(), False)
+
+
 def transport_of(host: Host) -> str:
-    status = host.status()
+    node = state_of(host)
     # Restoring the C transport would save it as the host's choice, which a fall-back is not.
-    is_c = status["next"] and status["next"]["transport"] == "c"
-    if is_c and any(status.get("fallback", {}).values()):
+    if node.next and node.next.transport == "c" and (node.fallback.now or node.fallback.next_boot):
         raise AdminError(f"{host} lacks the Rust transport; see 'drbd-rdma doctor' there")
-    if not status["next"] or status.get("switch_pending", True):
+    if not node.next or node.switch_pending:
         raise AdminError(f"{host} does not run the installed build; see 'drbd-rdma doctor' there")
-    return str(status["next"]["transport"])
+    return node.next.transport
 
 
 class Pair:
@@ -70,7 +73,7 @@ class Pair:
         if transport not in ("tcp", self.modules[index]):
             # If this is interrupted, the switch goes on, and its outcome is not known.
             self.modules[index] = ""
-            host.run(f"flock {LOCK} true && drbd-rdma switch --yes {transport}")
+            host.run(f"flock {lock.FILE} true && drbd-rdma switch --yes {transport}")
             self.modules[index] = transport
 
     def _connect(self, host: Host, transport: str) -> None:

@@ -1,61 +1,114 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The state and the figures of the transport and its paths, as `status --json` has them."""
+"""The state and the figures of each RDMA path that DRBD has."""
 
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from . import AdminError, causes, fallback, modules, read, resources, run
-from .devices import Port
-
-Fields = dict[str, Any]
-# Whether a resource of this name is wanted.
-Filter = Callable[[str], bool]
+from . import AdminError, causes, modules, read, resources, run
+from .definitions import Route
 
 DEBUGFS = Path("/sys/kernel/debug")
 SAMPLE_SECONDS = 1
-IDENTITY = ("resource", "peer_name", "local", "peer")
 
 
-def _fields(text: str) -> Fields:
+@dataclass
+class PathState:
+    """The fields have the names of their keys in debugfs and in JSON. None means no such key."""
+
+    resource: str
+    peer_name: str
+    local: str
+    peer: str
+    state: str
+    connection_state: str = "Unknown"
+    connection_error: str | None = None
+    unsynced_bytes: int = 0
+    # The C transport has none of the rest.
+    implementation: str | None = None
+    peer_implementation: str | None = None
+    features: str | None = None
+    deliberate: str | None = None
+    lagging: str | None = None
+    device: str | None = None
+    port: int | None = None
+    mtu: int | None = None
+    tos: int | None = None
+    reconnects: int | None = None
+    failures: int | None = None
+    last_error: str | None = None
+    last_error_age_s: int | None = None
+    round_trip_us: int | None = None
+    throttled_ms: int | None = None
+    sent_bytes: int | None = None
+    received_bytes: int | None = None
+    sent_bytes_per_s: int | None = None
+    received_bytes_per_s: int | None = None
+    share: float | None = None
+    # The keys that are only passed on.
+    others: dict[str, int | str] = field(default_factory=dict)
+
+    @classmethod
+    def from_keys(cls, keys: dict[str, Any]) -> "PathState":
+        known = {each.name for each in fields(cls)}
+        others = {key: value for key, value in keys.items() if key not in known}
+        return cls(**{key: keys[key] for key in known & keys.keys()}, others=others)
+
+    def keys(self) -> dict[str, Any]:
+        every = vars(self) | self.others
+        return {key: value for key, value in every.items() if key != "others" and value is not None}
+
+    @property
+    def connection(self) -> tuple[str, str]:
+        return self.resource, self.peer_name
+
+    @property
+    def route(self) -> Route:
+        return Route.between(self.local, self.peer)
+
+    @property
+    def is_up(self) -> bool:
+        return self.state == "up"
+
+    @property
+    def lags(self) -> bool:
+        return self.lagging == "yes"
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it is down, and no administrator is known to have disconnected it."""
+        if self.connection_error and not self.connection_error.startswith(causes.ON_REQUEST):
+            return True
+        excused = self.deliberate == "yes" or self.connection_state == "StandAlone"
+        return self.state not in ("up", "stopped") and not excused
+
+    @property
+    def is_healthy(self) -> bool:
+        return self.is_up and not self.lags and self.connection_state == "Connected"
+
+
+def parse_keys(text: str) -> dict[str, int | str]:
     pairs = re.findall(r"(?m)^(\w+): (.*)$", text)
     return {key: int(value) if value.isdigit() else value for key, value in pairs}
 
 
-def parse_transport(text: str) -> list[Fields]:
+def parse_transport(resource: str, peer_name: str, text: str) -> list[PathState]:
     """The paths in a connection's debugfs file, each with the connection's own keys too."""
-    connection, *paths = map(_fields, re.split(r"(?m)^(?=path: )", text))
-    return [connection | path for path in paths]
+    connection, *paths = map(parse_keys, re.split(r"(?m)^(?=path: )", text))
+    names = {"resource": resource, "peer_name": peer_name}
+    return [PathState.from_keys({**names, **connection, **path}) for path in paths]
 
 
-def connection_of(path: Fields) -> tuple[str, str]:
-    return path["resource"], path["peer_name"]
-
-
-def has_failed(path: Fields) -> bool:
-    """Whether it is down, and nobody is known to want that."""
-    error = path.get("connection_error")
-    if error and not error.startswith(causes.ON_REQUEST):
-        return True
-    excused = path.get("deliberate") == "yes" or path.get("connection_state") == "StandAlone"
-    return path["state"] not in ("up", "stopped") and not excused
-
-
-def is_healthy(path: Fields) -> bool:
-    working = path["state"] == "up" and path.get("lagging") != "yes"
-    return working and path.get("connection_state") == "Connected"
-
-
-def _our_paths() -> Iterator[Fields]:
+def _our_paths() -> Iterator[PathState]:
     if not (DEBUGFS / modules.NAME).exists():
         raise AdminError(f"debugfs is needed; run 'mount -t debugfs none {DEBUGFS}'")
     for file in sorted(DEBUGFS.glob("drbd/resources/*/connections/*/transport")):
         if "implementation: rust" in (text := read(file)):
-            names = {"resource": file.parts[-4], "peer_name": file.parts[-2]}
-            yield from (names | path for path in parse_transport(text))
+            yield from parse_transport(file.parts[-4], file.parts[-2], text)
 
 
 def _events(events: str, kind: str) -> Iterator[dict[str, str]]:
@@ -63,18 +116,19 @@ def _events(events: str, kind: str) -> Iterator[dict[str, str]]:
         yield dict(re.findall(r"([\w-]+):(?:ipv[46]:)?(\S+)", line))
 
 
-def _c_paths(events: str) -> Iterator[Fields]:
+def _c_paths(events: str) -> Iterator[PathState]:
     """The C transport has no counters, so this is what DRBD itself knows."""
     wanted = {(r.name, str(p.node_id)) for r in resources.using_rdma() for p in r.rdma_peers}
     for event in _events(events, "path"):
         if (event["name"], event["peer-node-id"]) in wanted:
-            yield {
-                "resource": event["name"],
-                "peer_name": event["conn-name"],
-                "local": event["local"],
-                "peer": event["peer"],
-                "state": "up" if event["established"] == "yes" else "down",
-            }
+            state = "up" if event["established"] == "yes" else "down"
+            yield PathState(event["name"], event["conn-name"], event["local"], event["peer"], state)
+
+
+def established(resource: str) -> list[Route]:
+    """The routes of a resource's paths that are up, on any transport."""
+    found = _events(run("drbdsetup", "events2", "--now", resource), "path")
+    return [Route.between(e["local"], e["peer"]) for e in found if e["established"] == "yes"]
 
 
 def unsynced_bytes(events: str) -> dict[tuple[str, str], int]:
@@ -88,7 +142,7 @@ def unsynced_bytes(events: str) -> dict[tuple[str, str], int]:
     return found
 
 
-def current() -> list[Fields]:
+def current() -> list[PathState]:
     """Every RDMA path, with what DRBD says about its connection."""
     # drbdsetup would load DRBD.
     if not (kind := modules.loaded_kind()):
@@ -99,29 +153,33 @@ def current() -> list[Fields]:
     reasons = causes.from_the_log() if {*states.values()} - {"Connected"} else {}
     unsynced = unsynced_bytes(events)
     for path in paths:
-        path["unsynced_bytes"] = unsynced.get(connection_of(path), 0)
-        path["connection_state"] = state = states.get(connection_of(path), "Unknown")
-        if state != "Connected" and (reason := reasons.get(connection_of(path))):
-            path["connection_error"] = reason
+        path.unsynced_bytes = unsynced.get(path.connection, 0)
+        path.connection_state = states.get(path.connection, "Unknown")
+        if path.connection_state != "Connected":
+            path.connection_error = reasons.get(path.connection)
     return paths
 
 
-def add_rates(paths: list[Fields], earlier: list[Fields], seconds: float) -> None:
+def add_rates(paths: list[PathState], earlier: list[PathState], seconds: float) -> None:
     """Adds each path's rates, and its share of what its connection has carried."""
-    before = {tuple(path[key] for key in IDENTITY): path for path in earlier}
-    totals: dict[tuple[str, str], int] = defaultdict(int)
+
+    def rate(now: int | None, then: int | None) -> int:
+        return round(max(0, (now or 0) - (then or 0)) / seconds)
+
+    before = {(path.connection, path.local, path.peer): path for path in earlier}
+    carried, totals = [], defaultdict[tuple[str, str], int](int)
     for path in paths:
-        old = before.get(tuple(path[key] for key in IDENTITY), path)
-        for key in ("sent_bytes", "received_bytes"):
-            path[f"{key}_per_s"] = round(max(0, path[key] - old[key]) / seconds)
-            totals[connection_of(path)] += path[f"{key}_per_s"]
-    for path in paths:
-        if total := totals[connection_of(path)]:
-            carried = path["sent_bytes_per_s"] + path["received_bytes_per_s"]
-            path["share"] = round(carried / total, 3)
+        old = before.get((path.connection, path.local, path.peer), path)
+        path.sent_bytes_per_s = rate(path.sent_bytes, old.sent_bytes)
+        path.received_bytes_per_s = rate(path.received_bytes, old.received_bytes)
+        carried.append(path.sent_bytes_per_s + path.received_bytes_per_s)
+        totals[path.connection] += carried[-1]
+    for path, amount in zip(paths, carried, strict=True):
+        if total := totals[path.connection]:
+            path.share = round(amount / total, 3)
 
 
-def _sampled() -> list[Fields]:
+def with_rates() -> list[PathState]:
     if modules.loaded_kind() != "rust" or not (earlier := list(_our_paths())):
         return current()
     start = time.monotonic()
@@ -129,29 +187,3 @@ def _sampled() -> list[Fields]:
     paths = current()
     add_rates(paths, earlier, time.monotonic() - start)
     return paths
-
-
-def _devices(paths: list[Fields]) -> Iterator[Fields]:
-    for name, port in sorted({(str(p["device"]), p["port"]) for p in paths if "device" in p}):
-        yield {"device": name, "port": port, "errors": Port.named(name, port).error_counters()}
-
-
-def collect(wanted: Filter, *, rates: bool) -> Fields:
-    paths = [path for path in (_sampled() if rates else current()) if wanted(path["resource"])]
-    version = modules.loaded_version()
-    loaded = version and {"transport": modules.kind_of(version), "version": version}
-    module = modules.next_to_load(modules.running_kernel())
-    following = module and {
-        "transport": module.kind,
-        "version": module.version,
-        "file": module.file,
-    }
-    return {
-        "loaded": loaded,
-        "next": following,
-        "switch_pending": bool(loaded and module and not module.is_loaded()),
-        "fallback": {"now": bool(fallback.reason()), "next_boot": fallback.at_next_boot()},
-        "paths": paths,
-        "module": _fields(read(DEBUGFS / modules.NAME / "state")),
-        "devices": list(_devices(paths)),
-    }

@@ -1,88 +1,95 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""`drbd-rdma probe`: a real RDMA exchange on each configured path, by rdma-core's rping."""
+"""`drbd-rdma probe`: tries RDMA on the routes of drbd.conf, whatever their transport."""
 
-import shutil
-import subprocess
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Mapping
 
-from . import AdminError, attempt, config, network, paths, run, wait_until
-from .config import Route
-from .findings import Finding, ok, problem
+from . import AdminError, config, rping
+from .cluster.nodes import Cluster, on_each
+from .console import say
+from .definitions import Address, Filter, Route, routes_of
+from .findings import Finding, of_nodes, problem
+from .network import Network
 
-# Each round is sends, an RDMA read and an RDMA write of this many bytes, which are then compared.
-SMALL, LARGE = 64, 32768
-ROUNDS = 20
-PATIENCE = 10
+# Routes by the two hosts that they join. The first host has the local address.
+Links = Mapping[tuple[str, str], list[Route]]
+
+# The listeners of a cluster's probe end with it. This limit matters only if it is killed.
+LISTENING_SECONDS = 600
 
 
-def _routes(wanted: paths.Filter) -> list[Route]:
-    """Those of every connection, whatever its transport."""
-    if not shutil.which("rping"):
-        raise AdminError("rping is needed; install rdmacm-utils and ibverbs-providers")
-    routes = config.routes_of(each for each in config.connections() if wanted(each.resource))
-    if not routes:
-        raise AdminError("drbd.conf has no path to probe")
-    # This comes before any traffic, which is what could stop the kernel.
-    for pairing in dict.fromkeys(filter(None, map(network.iwarp_pairing, routes))):
-        print(f"Note: {pairing}.", flush=True)
-    run("modprobe", "rdma_ucm")
+def _own_routes(wanted: Filter) -> list[Route]:
+    definitions = {each.name: each for each in config.definitions()}
+    own = (c for name in wanted.choose(definitions) for c in definitions[name].connections)
+    if not (routes := routes_of(own)):
+        raise AdminError("drbd.conf has no path of this node that RDMA could take")
+    for note in rping.prepare(routes):
+        say(note)
     return routes
 
 
-def listen(wanted: paths.Filter, port: int, seconds: int) -> None:
+def listen(wanted: Filter, port: int, seconds: int) -> None:
     """Answers on each of this node's addresses, until that time has passed."""
-    addresses = {
-        interface.scoped(route.local)
-        for route in _routes(wanted)
-        if (interface := network.interface_with(route.local))
-    }
-    with ExitStack() as stack:
-        servers = {}
-        for address in sorted(addresses):
-            rping = ("rping", "-s", "-P", "-S", str(LARGE), "-a", address, "-p", str(port))
-            # It complains of each client that leaves.
-            server = subprocess.Popen(("timeout", str(seconds), *rping), stderr=subprocess.DEVNULL)
-            servers[address] = stack.enter_context(server)
-            stack.callback(server.terminate)
-
-        def running() -> list[str]:
-            return [address for address, server in servers.items() if server.poll() is None]
-
-        def all_listen() -> bool:
-            ids = run("rdma", "resource", "show", "cm_id", "state", "LISTEN")
-            return sum("rping" in line for line in ids.splitlines()) >= len(running())
-
-        wait_until(all_listen, PATIENCE)
-        for address in addresses - {*running()}:
-            print(f"Cannot listen on {address}; see 'drbd-rdma plan', or try another --port.")
-        if not running():
-            raise AdminError("cannot listen on any address")
-        where = ", ".join(running())
-        print(f"Listening on {where} for {seconds} s. Run 'drbd-rdma probe' on a peer.", flush=True)
-        for server in servers.values():
-            server.wait()
+    addresses = list(dict.fromkeys(route.local for route in _own_routes(wanted)))
+    listening = rping.listen(addresses, port, seconds)
+    for address in (each for each in addresses if each not in listening):
+        say(f"Cannot listen on {address}; see 'drbd-rdma plan', or try another --port.")
+    if not listening:
+        raise AdminError("cannot listen on any address")
+    where = ", ".join(map(str, listening))
+    say(f"Listening on {where} for {seconds} s. Run 'drbd-rdma probe' on a peer.")
+    rping.wait()
 
 
-def _exchanges(source: str, target: str, port: int, size: int) -> bool:
-    """rping's exit status does not tell of a broken connection, so its rounds are counted."""
-    rping = ("rping", "-c", "-v", "-V", "-C", str(ROUNDS), "-S", str(size), "-p", str(port))
-    done, output = attempt("timeout", str(PATIENCE), *rping, "-I", source, "-a", target)
-    return done and output.count("ping data:") == ROUNDS
+def probe(wanted: Filter, port: int) -> list[Finding]:
+    return [rping.examine(route, port, peer_listens=False) for route in _own_routes(wanted)]
 
 
-def _examine(route: Route, port: int) -> Finding:
-    if interface := network.interface_with(route.local):
-        ends = (interface.scoped(route.local), interface.scoped(route.peer))
-        if _exchanges(*ends, port, SMALL):
-            if _exchanges(*ends, port, LARGE):
-                return ok(f"{route}: RDMA reads and writes of {LARGE} bytes arrive intact")
-            remedy = "give both nodes and every switch between them the same MTU"
-            return problem(f"{route}: small RDMA packets get through, but no full ones; {remedy}")
-    fine, found = network.examine(route, in_use=False)
-    remedy = "run 'drbd-rdma probe --listen' on the peer, and check its device and any firewall"
-    return problem(f"{route}: no RDMA exchange; {remedy if fine else found}")
+def of_links(cluster: Cluster, links: Links, port: int) -> dict[str, dict[Route, Finding]]:
+    """Starts the listeners, and probes each route from its first host. Returns what each found."""
+    outgoing: dict[str, list[Route]] = {host: [] for pair in links for host in pair}
+    incoming: dict[str, list[Route]] = {host: [] for host in outgoing}
+    for (first, second), routes in links.items():
+        outgoing[first] += routes
+        incoming[second] += [Route(route.peer, route.local) for route in routes]
+
+    def prepare(name: str) -> list[str]:
+        return cluster.hosts[name].call(rping.prepare, outgoing[name] + incoming[name])
+
+    def start(name: str) -> list[Address]:
+        addresses = list(dict.fromkeys(route.local for route in incoming[name]))
+        return cluster.hosts[name].call(rping.listen, addresses, port, LISTENING_SECONDS)
+
+    def examine(name: str, route: Route) -> Finding:
+        return cluster.hosts[name].call(rping.examine, route, port, True)
+
+    for name, notes in on_each(outgoing, prepare).items():
+        for note in notes:
+            say(f"{name}: {note}")
+    try:
+        on_each(incoming, start)
+        # One at a time, so that no exchange loses packets to another.
+        return {name: {r: examine(name, r) for r in routes} for name, routes in outgoing.items()}
+    finally:
+        on_each(incoming, lambda name: cluster.hosts[name].call(rping.stop))
 
 
-def probe(wanted: paths.Filter, port: int) -> Iterator[Finding]:
-    return (_examine(route, port) for route in _routes(wanted))
+def probe_cluster(wanted: Filter, port: int, networks: list[Network]) -> list[Finding]:
+    """Also tries the `networks`, between the same hosts as the routes of drbd.conf."""
+    cluster = Cluster(wanted)
+    links: dict[tuple[str, str], dict[Route, None]] = {}
+    for name in cluster.resources(wanted):
+        for host, definition in cluster.definitions(name).items():
+            for connection in definition.connections:
+                peer = definition.hosts.get(connection.peer_id, "")
+                if host < peer and peer in cluster.nodes and connection.routes:
+                    added = [
+                        Route(*(cluster.address(h, n) for h in (host, peer))) for n in networks
+                    ]
+                    links.setdefault((host, peer), {}).update(
+                        dict.fromkeys(connection.routes + added)
+                    )
+    silent = [problem(f"{reason}; its links were not probed") for reason in cluster.silent.values()]
+    if not links and not silent:
+        raise AdminError("drbd.conf has no path of this node that RDMA could take")
+    found = of_links(cluster, {pair: [*routes] for pair, routes in links.items()}, port)
+    return [*of_nodes({name: [*each.values()] for name, each in found.items()}), *silent]

@@ -4,12 +4,12 @@
 drbd.conf is left out, because handlers can hold passwords. `drbdsetup show` has what is in force.
 """
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import AdminError, attempt, boot, doctor, modules, paths, read, release, without_secrets
+from . import AdminError, attempt, boot, doctor, modules, read, release, state, without_secrets
+from .definitions import Filter
 
 COMMANDS = (
     "uname -srvm",
@@ -55,8 +55,8 @@ def _sections() -> Iterator[tuple[str, Callable[[], str]]]:
     def output_of(command: str) -> Callable[[], str]:
         return lambda: attempt(*command.split())[1]
 
-    yield "doctor", lambda: "\n".join(doctor.text(doctor.examine(lambda _: True)))
-    yield "status", lambda: json.dumps(paths.collect(lambda _: True, rates=True), indent=1)
+    yield "doctor", lambda: "\n".join(doctor.text(doctor.examine(Filter())))
+    yield "status", lambda: state.collect(Filter(), rates=True).as_json()
     for command in (*COMMANDS, *(OF_A_LOADED_DRBD if modules.loaded_version("drbd") else ())):
         yield command, output_of(command)
     command_line = read(Path("/proc/cmdline"))

@@ -4,10 +4,15 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from . import AdminError, modules, run
+from .definitions import Definition
+
+# DRBD's word for a connection that is in drbd.conf, but not in the kernel.
+UNCONFIGURED = "Unconfigured"
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,8 @@ class Disk:
     counts: bool = True
     # For a peer's disk, DRBD's replication state towards it.
     replication: str = "Established"
+    # For a peer's disk, how much this node has marked as out of sync with it.
+    out_of_sync_kib: int = 0
 
 
 @dataclass(frozen=True)
@@ -35,12 +42,12 @@ class Peer:
         return self.state == "Connected"
 
     @property
-    def transport(self) -> str:
-        return self.net.get("transport") or "tcp"
-
-    @property
     def over_rdma(self) -> bool:
-        return self.transport == "rdma"
+        return self.net.get("transport") == "rdma"
+
+    def is_on(self, transport: str) -> bool:
+        """Takes "rdma" or "tcp"."""
+        return self.state != UNCONFIGURED and self.over_rdma == (transport == "rdma")
 
 
 @dataclass(frozen=True)
@@ -50,13 +57,29 @@ class Resource:
     disks: Mapping[int, Disk]
     peers: list[Peer]
     options: Mapping[str, Any] = field(default_factory=dict)
+    node_id: int = 0
+
+    def peer(self, node_id: int) -> Peer | None:
+        return next((peer for peer in self.peers if peer.node_id == node_id), None)
+
+    def as_defined(self, definition: Definition) -> "Resource":
+        """Names each peer after its host, and adds those that only drbd.conf has."""
+        absent = [
+            Peer(each.peer, each.peer_id, "Unknown", UNCONFIGURED, {}, {})
+            for each in definition.connections
+            if not self.peer(each.peer_id)
+        ]
+        peers = (
+            replace(p, name=definition.hosts.get(p.node_id, p.name)) for p in self.peers + absent
+        )
+        return replace(self, peers=list(peers))
 
     @property
     def rdma_peers(self) -> list[Peer]:
         return [peer for peer in self.peers if peer.over_rdma]
 
     def is_on(self, transport: str) -> bool:
-        return all(peer.transport == transport for peer in self.peers)
+        return all(peer.is_on(transport) for peer in self.peers)
 
     def primaries(self, own: str) -> set[str]:
         """Their names, if this node's is `own`."""
@@ -81,7 +104,8 @@ def _peer(status: dict[str, Any], settings: dict[str, Any]) -> Peer:
         volume, client = device["volume"], device["peer-client"]
         breaks_ties = options.get(volume, {}).get("peer-tiebreaker", True)
         counts = net.get("allow-remote-read", True) and (breaks_ties or not client)
-        disks[volume] = Disk(device["peer-disk-state"], client, counts, device["replication-state"])
+        sync = device["replication-state"], device.get("out-of-sync", 0)
+        disks[volume] = Disk(device["peer-disk-state"], client, counts, *sync)
     role, state = status["peer-role"], status["connection-state"]
     return Peer(status["name"], status["peer-node-id"], role, state, disks, net)
 
@@ -90,7 +114,8 @@ def _resource(status: dict[str, Any], settings: dict[str, Any]) -> Resource:
     by_id = {peer["_peer_node_id"]: peer for peer in settings.get("connections", [])}
     peers = [_peer(peer, by_id.get(peer["peer-node-id"], {})) for peer in status["connections"]]
     disks = {d["volume"]: Disk(d["disk-state"], d["client"]) for d in status["devices"]}
-    return Resource(status["name"], status["role"], disks, peers, settings.get("options", {}))
+    options = settings.get("options", {})
+    return Resource(status["name"], status["role"], disks, peers, options, status["node-id"])
 
 
 def parse(status: str, show: str) -> list[Resource]:
@@ -104,12 +129,24 @@ def parse(status: str, show: str) -> list[Resource]:
         raise AdminError(f"what drbdsetup prints is not understood: {error!r}") from None
 
 
+def _ask(name: str) -> list[Resource]:
+    status = run("drbdsetup", "status", "--json", "--statistics", name)
+    return parse(status, run("drbdsetup", "show", "--json", name))
+
+
 def everything() -> list[Resource]:
     """The resources that are up."""
     # drbdsetup would load DRBD.
-    if not modules.loaded_version("drbd"):
-        return []
-    return parse(run("drbdsetup", "status", "--json"), run("drbdsetup", "show", "--json"))
+    return _ask("all") if modules.loaded_version("drbd") else []
+
+
+def named(names: list[str]) -> dict[str, Resource]:
+    """Those of these resources that are up."""
+    if len(names) == 1 and modules.loaded_version("drbd"):
+        # Asking for all would take long on a node with many resources. One that is down fails.
+        with suppress(AdminError):
+            return {each.name: each for each in _ask(*names)}
+    return {each.name: each for each in everything() if each.name in names}
 
 
 def using_rdma() -> list[Resource]:

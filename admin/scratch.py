@@ -6,8 +6,8 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from . import AdminError, parting, wait_until
-from .host import Host
+from . import AdminError, disk, parting, wait_until
+from .cluster.host import Host
 
 # How long DRBD gets to end a connection.
 PARTING_SECONDS = 60
@@ -62,9 +62,9 @@ def _on(host: Host, name: str) -> Scratch:
     pending = host.run(f"drbdadm --dry-run adjust {quoted}").splitlines()
     if any(line.split()[1:2] != ["connect"] for line in pending):
         raise AdminError(f"{name} on {host} differs from drbd.conf; run 'drbdadm adjust' first")
-    disk = re.findall(r'(?m)^\s*disk\s+"(.*)";$', host.run(f"drbdsetup show {quoted}"))[0]
+    backing = re.findall(r'(?m)^\s*disk\s+"(.*)";$', host.run(f"drbdsetup show {quoted}"))[0]
     sectors = int(host.run(f"cat /sys/class/block/drbd{volume['minor']}/size"))
-    return Scratch(name, f"/dev/drbd{volume['minor']}", (disk,), sectors * 512)
+    return Scratch(name, f"/dev/drbd{volume['minor']}", (backing,), sectors * 512)
 
 
 def _ends(host: Host, name: str) -> set[tuple[str, ...]]:
@@ -85,9 +85,9 @@ def named(hosts: list[Host], name: str) -> Scratch:
 
 def refuse_unless_blank(hosts: list[Host], scratch: Scratch) -> None:
     """Reads all of both disks. Signatures cannot tell: encrypted data, for one, may have none."""
-    for host, disk in zip(hosts, scratch.disks, strict=True):
-        if (start := host.read_disk("foreign", disk, scratch.size)) != "None":
+    for host, device in zip(hosts, scratch.disks, strict=True):
+        if (start := host.call(disk.first_foreign, device, scratch.size)) is not None:
             raise AdminError(
-                f"{scratch.name} holds data on {host}, at byte {start} of {disk}, so nothing was"
+                f"{scratch.name} holds data on {host}, at byte {start} of {device}, so nothing was"
                 " changed; leave out the resource name, and the trial makes its own resource"
             )

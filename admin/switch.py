@@ -1,17 +1,30 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`drbd-rdma switch`: changes this node over, and goes back if that does not work."""
 
-import fcntl
-import shlex
+import os
 import time
 from pathlib import Path
 
-from . import AdminError, attempt, hazards, modules, options, parting, resources, run, wait_until
+from . import (
+    AdminError,
+    attempt,
+    hazards,
+    lock,
+    modules,
+    options,
+    parting,
+    peers,
+    resources,
+    run,
+    wait_until,
+    waiting,
+)
+from .cluster.views import PeerViews
 from .console import announce, confirm, hold_signals, record, say
+from .definitions import LINSTOR
+from .hazards import Hazard
 from .modules import NAME, TITLES, Module
 from .resources import Peer, Resource
-
-LOCK = Path("/run/drbd-rdma.lock")
 
 # DRBD lets go of a transport after a grace period, and the C transport can take much longer.
 RELEASE_SECONDS = 30
@@ -30,8 +43,7 @@ def left_alone(resource: Resource) -> list[list[str]]:
 
 def adjustments(name: str, but: list[list[str]]) -> list[list[str]]:
     """The commands that `drbdadm adjust` would run, but for those."""
-    commands = map(shlex.split, run("drbdadm", "--dry-run", "adjust", name).splitlines())
-    return [command for command in commands if command[1:4] not in but]
+    return [command for command in peers.adjustments(name) if command[1:4] not in but]
 
 
 def connected(among: list[Resource]) -> set[str]:
@@ -40,6 +52,27 @@ def connected(among: list[Resource]) -> set[str]:
 
 def states(among: list[Resource]) -> dict[str, str]:
     return {f"{r.name}:{peer.name}": peer.state for r in among for peer in r.rdma_peers}
+
+
+def hazards_of(affected: list[Resource], views: PeerViews) -> list[Hazard]:
+    theirs = views.of(affected)
+    return [hazard for each in affected for hazard in hazards.of_leaving(each, theirs[each.name])]
+
+
+def _of_the_file(resource: Resource) -> list[str]:
+    """The peers come back by an adjust, which must do nothing else."""
+    name = resource.name
+    try:
+        if not adjustments(name, but=left_alone(resource)):
+            return []
+    except AdminError:
+        if (LINSTOR / f"{name}.res").exists():
+            line = f'include "{LINSTOR}/*.res";'
+            return [f"{name}: drbdadm cannot read LINSTOR's file; drbd.conf needs the line {line}"]
+    return [
+        f"{name}: the running configuration differs from drbd.conf;"
+        f" see 'drbdadm --dry-run adjust {name}', and adjust the resource first"
+    ]
 
 
 def obstacles(kind: str, affected: list[Resource]) -> list[str]:
@@ -54,19 +87,7 @@ def obstacles(kind: str, affected: list[Resource]) -> list[str]:
     if modules.loaded_kind() == "c":
         leaving = (name for name, state in states(affected).items() if state == "Disconnecting")
         found += map(parting.stuck, leaving)
-    for resource in affected:
-        found += hazards.of_leaving(resource)
-        # The peers come back by an adjust, which must do nothing else.
-        try:
-            differs = bool(adjustments(resource.name, but=left_alone(resource)))
-        except AdminError:
-            differs = True
-        if differs:
-            found.append(
-                f"{resource.name}: the running configuration differs from drbd.conf;"
-                f" see 'drbdadm --dry-run adjust {resource.name}', and adjust the resource first"
-            )
-    return found
+    return found + [text for resource in affected for text in _of_the_file(resource)]
 
 
 def prefer(kind: str) -> None:
@@ -79,8 +100,8 @@ def prefer(kind: str) -> None:
 class ChangeOver:
     """Remembers what it has taken down, so that it can bring that back whatever fails."""
 
-    def __init__(self, timeout: int) -> None:
-        self.timeout = timeout
+    def __init__(self, timeout: int, views: PeerViews) -> None:
+        self.timeout, self.views = timeout, views
         # Each resource that has lost peers, with what must stay as it was found.
         self.emptied: dict[str, list[list[str]]] = {}
         self.awaited: set[str] = set()
@@ -99,7 +120,7 @@ class ChangeOver:
                     for name in parting.restarting(lambda: states(resources.using_rdma()))
                 ]
             found = resources.using_rdma()
-            reasons += [text for r in found if connected([r]) for text in hazards.of_leaving(r)]
+            reasons += map(str, hazards_of([r for r in found if connected([r])], self.views))
             if not reasons:
                 return found
             if time.monotonic() > deadline:
@@ -108,21 +129,16 @@ class ChangeOver:
 
     def _remove(self, resource: Resource, peer: Peer) -> None:
         self.emptied.setdefault(resource.name, left_alone(resource))
-        name, target = f"{resource.name}:{peer.name}", (resource.name, str(peer.node_id))
-        announce(f"Removing {name}.")
-        # Without force, DRBD asks the peers, and refuses if one would be left without data.
-        force = ["--force"] * (not peer.connected)
-        run("drbdsetup", "disconnect", *force, *target)
-        parting.wait_until_alone(name, lambda: run("drbdsetup", "cstate", *target), self.timeout)
-        run("drbdsetup", "del-peer", *force, *target)
+        announce(f"Removing {resource.name}:{peer.name}.")
+        peers.remove(resource.name, peer, self.timeout)
 
     def leave(self) -> None:
         """Removes every RDMA peer, and unloads the transport."""
         found = self._at_a_safe_moment()
         self.awaited |= connected(found)
-        peers = [(resource, peer) for resource in found for peer in resource.rdma_peers]
+        every = [(resource, peer) for resource in found for peer in resource.rdma_peers]
         # Peers that are away go first. They are the likely ones to stick, and cost no replication.
-        for resource, peer in sorted(peers, key=lambda pair: pair[1].connected):
+        for resource, peer in sorted(every, key=lambda pair: pair[1].connected):
             self._remove(resource, peer)
         announce("Unloading the transport.")
         users = Path(f"/sys/module/{NAME}/refcnt")
@@ -189,9 +205,9 @@ def way_back(old: str, new: str) -> Module | None:
     return module if fits else None
 
 
-def change_over(old: str, new: str, timeout: int) -> None:
+def change_over(old: str, new: str, timeout: int, views: PeerViews) -> None:
     hold_signals()
-    change, choice, back = ChangeOver(timeout), modules.chosen(), way_back(old, new)
+    change, choice, back = ChangeOver(timeout, views), modules.chosen(), way_back(old, new)
     try:
         change.to(new)
         return
@@ -225,11 +241,11 @@ def change_over(old: str, new: str, timeout: int) -> None:
 def show_plan(old: str | None, new: str, affected: list[Resource]) -> None:
     steps = [f"make modprobe take {TITLES[new]}, after a reboot too"]
     if old:
-        peers = ", ".join(f"{r.name}:{peer.name}" for r in affected for peer in r.rdma_peers)
-        steps += [f"disconnect and remove {peers}"] * bool(peers)
+        names = ", ".join(f"{r.name}:{peer.name}" for r in affected for peer in r.rdma_peers)
+        steps += [f"disconnect and remove {names}"] * bool(names)
         replacement = "its installed build" if old == new else TITLES[new]
         steps += [f"unload {TITLES[old]}, and load {replacement}"]
-        steps += ["add the peers again, and wait until they are connected"] * bool(peers)
+        steps += ["add the peers again, and wait until they are connected"] * bool(names)
     say("The plan:")
     for number, step in enumerate(steps, 1):
         say(f"  {number}. {step}")
@@ -240,10 +256,11 @@ def show_plan(old: str | None, new: str, affected: list[Resource]) -> None:
         say(f"During the switch, writes to {', '.join(primaries)} reach no RDMA peer.")
 
 
-def check(old: str | None, new: str) -> list[Resource]:
+def check(old: str | None, new: str, views: PeerViews) -> list[Resource]:
     """Returns the resources that would be disconnected, unless that would not be safe."""
     affected = resources.using_rdma() if old else []
-    found = obstacles(new, affected)
+    risks = hazards_of(affected, views)
+    found = [*obstacles(new, affected), *map(str, risks)]
     if old and affected:
         if not (back := way_back(old, new)):
             found.append(
@@ -253,36 +270,49 @@ def check(old: str | None, new: str) -> list[Resource]:
         elif modules.must_unload_for(old):
             ending = TITLES[back.kind]
             say(f"Note: the module's file has been replaced. A failed switch loads {ending}.")
-    if any("quorum" in obstacle for obstacle in found):
+    if any(risk.of_quorum for risk in risks):
         found.append(WITH_QUORUM)
     if found:
         raise AdminError("\n  ".join(["refusing to switch:", *found]))
     return affected
 
 
-def switch(new: str, dry_run: bool, yes: bool, timeout: int) -> None:
-    with LOCK.open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise AdminError("another switch is under way") from None
-        # What has to be unloaded, if anything.
-        old = modules.loaded_kind() if modules.must_unload_for(new) else None
-        affected = check(old, new)
-        show_plan(old, new, affected)
-        if dry_run:
-            return
-        if not yes:
-            confirm()
-        record(f"Changing over to {TITLES[new]}.")
-        try:
-            if old:
-                change_over(old, new, timeout)
-            else:
-                prefer(new)
-        except AdminError as error:
-            record(str(error))
-            raise
+def _switch(new: str, dry_run: bool, yes: bool, timeout: int, wait: bool) -> list[Resource]:
+    """Returns the resources that have been disconnected."""
+    # What has to be unloaded, if anything.
+    old = modules.loaded_kind() if modules.must_unload_for(new) else None
+    views = PeerViews()
+    if old and wait:
+        waiting.while_passing(lambda: hazards_of(resources.using_rdma(), views))
+    affected = check(old, new, views)
+    show_plan(old, new, affected)
+    for doubt in hazards.doubts() if affected else []:
+        say(doubt)
+    if dry_run:
+        return []
+    if not yes:
+        confirm()
+    record(f"Changing over to {TITLES[new]}.")
+    try:
+        if old:
+            change_over(old, new, timeout, views)
+        else:
+            prefer(new)
+    except AdminError as error:
+        record(str(error))
+        raise
     announce(f"This node now uses {TITLES[new]}.")
-    if affected:
+    return affected
+
+
+def switch(new: str, dry_run: bool, yes: bool, timeout: int, wait: bool = False) -> None:
+    held = lock.take(seconds=0)
+    try:
+        affected = _switch(new, dry_run, yes, timeout, wait)
+    finally:
+        os.close(held)
+    if wait and not dry_run:
+        waiting.until_this_node_is_in_sync(timeout)
+        say("All resources that use RDMA are connected and in sync.")
+    elif affected:
         say("Before you change another node, wait until 'drbdadm status' shows all disks UpToDate.")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from . import AdminError, devices, network
-from .config import Address, Route
-from .host import Host
+from .cluster.host import Host
+from .definitions import Address, Endpoint, Route
 from .network import Interface
 from .scratch import Scratch
 
@@ -52,7 +52,7 @@ def shared_subnets(own: list[Interface], theirs: list[Interface]) -> list[Route]
 
 def routes_to(peer: Host) -> list[Route]:
     own = [each for each in network.interfaces() if devices.find_port(each.name)]
-    if routes := shared_subnets(own, network.parse_interfaces(peer.run("ip -json address"))):
+    if routes := shared_subnets(own, peer.call(network.interfaces)):
         return routes
     raise AdminError(
         f"no RDMA port of this host is on a subnet with {peer}; see 'rdma link', or name the two"
@@ -60,22 +60,21 @@ def routes_to(peer: Host) -> list[Route]:
     )
 
 
-def check(hosts: list[Host], mib: int) -> None:
-    """Fails unless there is room for the resource."""
-    for host in hosts:
-        # drbdsetup would load DRBD.
-        up = host.run("test ! -e /proc/drbd || drbdsetup events2 --now")
-        if re.search(rf" (name:{NAME}|minor:{MINOR}) ", up):
-            raise AdminError(
-                f"{host} already has the resource {NAME} or its minor {MINOR}; if a trial was"
-                f" killed, run 'drbdsetup down {NAME}' there"
-            )
-        available = int(host.run("grep MemAvailable /proc/meminfo").split()[1]) // 1024
-        if mib > available // 2:
-            raise AdminError(
-                f"{host} has {available} MiB of memory available, and the trial takes at most"
-                " half of that for its disk; choose a smaller --size"
-            )
+def obstacles(host: Host, mib: int) -> Iterator[str]:
+    """Why a host has no room for the resource."""
+    # drbdsetup would load DRBD.
+    up = host.run("test ! -e /proc/drbd || drbdsetup events2 --now")
+    if re.search(rf" (name:{NAME}|minor:{MINOR}) ", up):
+        yield (
+            f"{host} already has the resource {NAME} or its minor {MINOR}; if a trial was"
+            f" killed, run 'drbdsetup down {NAME}' there"
+        )
+    available = int(host.run("grep MemAvailable /proc/meminfo").split()[1]) // 1024
+    if mib > available // 2:
+        yield (
+            f"{host} has {available} MiB of memory available, and the trial takes at most"
+            " half of that for its disk; choose a smaller --size"
+        )
 
 
 def describe(names: list[str], disk: str, routes: list[Route], port: int) -> str:
@@ -83,8 +82,7 @@ def describe(names: list[str], disk: str, routes: list[Route], port: int) -> str
         raise AdminError(f"drbd.conf cannot hold the host name {odd[0]!r}")
 
     def end(name: str, address: Address) -> str:
-        written = f"ipv6 [{address}]" if address.version == 6 else address
-        return f'host "{name}" address {written}:{port};'
+        return f'host "{name}" address {Endpoint(address, port).in_drbd_conf()};'
 
     paths = "".join(
         f"        path {{ {end(names[0], route.local)} {end(names[1], route.peer)} }}\n"
@@ -121,7 +119,8 @@ def _take_down(host: Host, scratch: Scratch) -> None:
 def made(hosts: list[Host], routes: list[Route], mib: int, port: int) -> Iterator[Scratch]:
     """The resource has its disks on both hosts, and no peer yet."""
     # A question may have been open for long, and nothing that is undone here may be another's.
-    check(hosts, mib)
+    for obstacle in (each for host in hosts for each in obstacles(host, mib)):
+        raise AdminError(obstacle)
     names, disks = [host.run("uname -n") for host in hosts], []
     scratch = Scratch(NAME, f"/dev/drbd{MINOR}", (), mib * MIB, CONFIG)
     with ExitStack() as undo:

@@ -9,15 +9,17 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
-from . import AdminError, disk, output, paths, scratch, temporary, wait_until
-from .config import Route
+from . import AdminError, disk, output, paths, run, scratch, temporary, wait_until
+from .cluster.host import Host
 from .console import confirm, hold_signals, say
-from .host import Host
-from .pair import WRITES, Pair, transport_of
-from .paths import Fields
+from .definitions import Route
+from .pair import WRITES, Pair, state_of, transport_of
+from .paths import PathState
 from .scratch import Scratch
 
 MIB = 2**20
@@ -30,6 +32,9 @@ CHECKED = (
 CONTENDERS = {"Rust": "rust", "C": "c", "TCP": "tcp"}
 # How long a person, or a path, is waited for.
 PATIENCE = 180
+
+# What fio says about the writes of one run.
+Results = dict[tuple[str, str], list[dict[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -47,10 +52,10 @@ class Request:
     output: Path
 
 
-def _refuse_unless_alone(hosts: list[Host], resource: str | None) -> None:
-    users = {path["resource"] for host in hosts for path in host.status()["paths"]}
-    if others := ", ".join(sorted(users - {resource})):
-        raise AdminError(f"the trial unloads the RDMA transport, which is in use by {others}")
+def _other_users(hosts: list[Host], resource: str | None) -> str:
+    """The other resources that use RDMA. The transport cannot be unloaded under them."""
+    users = {path.resource for host in hosts for path in state_of(host).paths}
+    return ", ".join(sorted(users - {resource}))
 
 
 def _report_of(host: Host) -> str:
@@ -71,21 +76,21 @@ class Trial:
         self.lines.append(line)
         say(line)
 
-    def paths(self) -> list[Fields]:
-        return [path for path in paths.current() if path["resource"] == self.resource]
+    def paths(self) -> list[PathState]:
+        return [path for path in paths.current() if path.resource == self.resource]
 
-    def wait_for(self, what: str, condition: Callable[[list[Fields]], bool]) -> None:
+    def wait_for(self, what: str, condition: Callable[[list[PathState]], bool]) -> None:
         if not wait_until(lambda: condition(self.paths()), PATIENCE):
             raise AdminError(f"timed out while waiting for {what}")
 
     def wait_for_all_paths(self) -> None:
-        self.wait_for("every path to be up", lambda own: all(p["state"] == "up" for p in own))
+        self.wait_for("every path to be up", lambda own: all(p.is_up for p in own))
 
     def wait_for_writes(self) -> None:
-        before = {path["local"]: path["sent_bytes"] for path in self.paths()}
+        before = {path.local: path.sent_bytes or 0 for path in self.paths()}
         self.wait_for(
             "writes to continue",
-            lambda own: sum(p["sent_bytes"] - before.get(p["local"], 0) for p in own) > MIB,
+            lambda own: sum((p.sent_bytes or 0) - before.get(p.local, 0) for p in own) > MIB,
         )
 
     def _connects(self) -> list[str]:
@@ -95,7 +100,7 @@ class Trial:
 
     def _digests(self) -> set[str]:
         disks = zip(self.pair.hosts, self.scratch.disks, strict=True)
-        return {host.read_disk("digest", device, self.mib * MIB) for host, device in disks}
+        return {host.call(disk.digest, device, self.mib * MIB) for host, device in disks}
 
     def _write_during(self, disturbance: Callable[[], None]) -> None:
         """Writes and reads back until that is over, and then compares the two disks."""
@@ -120,25 +125,26 @@ class Trial:
             raise AdminError("THE TWO DISKS DIFFER")
 
     def _remove_each_path(self) -> None:
-        run = self.pair.writer.run
-        for command in run(self.scratch.drbdadm("--dry-run new-path")).splitlines():
+        on_writer = self.pair.writer.run
+        for command in on_writer(self.scratch.drbdadm("--dry-run new-path")).splitlines():
             self.wait_for_writes()
-            run(command.replace("new-path", "del-path", 1))
+            on_writer(command.replace("new-path", "del-path", 1))
             self.wait_for_writes()
-            run(command)
+            on_writer(command)
             self.wait_for_all_paths()
 
     def _have_a_cable_pulled(self) -> None:
         self.wait_for_writes()
         say("Now pull the cable of one path.")
-        self.wait_for("a path to fail", lambda own: any(p["state"] != "up" for p in own))
+        self.wait_for("a path to fail", lambda own: any(not p.is_up for p in own))
         self.wait_for_writes()
         say("Now plug it in again.")
         self.wait_for_all_paths()
 
     def _use(self, transport: str) -> None:
-        if self.pair.modules != [transport] * 2:
-            _refuse_unless_alone(self.pair.hosts, self.resource)
+        unloads = transport != "tcp" and self.pair.modules != [transport] * 2
+        if unloads and (others := _other_users(self.pair.hosts, self.resource)):
+            raise AdminError(f"the RDMA transport cannot be changed, because {others} uses it")
         self.pair.use(transport)
 
     def _check(self, title: str, disturbance: Callable[[], None]) -> None:
@@ -172,8 +178,8 @@ class Trial:
             else:
                 self._check(title, disturbance)
 
-    def _measure(self, rounds: int, seconds: int) -> dict[tuple[str, str], list[Fields]]:
-        results = defaultdict(list)
+    def _measure(self, rounds: int, seconds: int) -> Results:
+        results: Results = defaultdict(list)
         names = list(CONTENDERS)
         # The device can grow when it connects, but only this much is known to hold no data.
         common = f"--size={self.scratch.size} {disk.FILLED} --time_based --runtime={seconds}"
@@ -194,34 +200,66 @@ class Trial:
         return results
 
     def compare(self, rounds: int, seconds: int) -> None:
+        if others := _other_users(self.pair.hosts, self.resource):
+            self.note(f"skipped  speed: it would unload the transport, which {others} uses")
+            return
         results = self._measure(rounds, seconds)
         self.note(f"\nWrites, as medians of {rounds} runs of {seconds} s:")
         for line in _table(results):
             self.note(line)
 
 
-def _table(results: dict[tuple[str, str], list[Fields]]) -> Iterator[str]:
+def _table(results: Results) -> Iterator[str]:
     yield f"{'Job':27}{'Transport':10}{'MiB/s':>10}{'IOPS':>10}{'p99, ms':>10}"
     for job, name in itertools.product(WRITES, CONTENDERS):
         if runs := results.get((job, name)):
-            rate, iops = (median(run[key] for run in runs) for key in ("bw_bytes", "iops"))
-            p99 = median(run["clat_ns"]["percentile"]["99.000000"] for run in runs)
+            rate, iops = (median(each[key] for each in runs) for key in ("bw_bytes", "iops"))
+            p99 = median(each["clat_ns"]["percentile"]["99.000000"] for each in runs)
             yield f"{job:27}{name:10}{rate / MIB:10.1f}{iops:10.0f}{p99 / 1e6:10.3f}"
+
+
+def _obstacles(hosts: list[Host], request: Request) -> Iterator[str]:
+    """All of them, so that one run is enough to learn what has to be done."""
+
+    def check_transport(host: Host) -> None:
+        if transport_of(host) != "rust" and (others := _other_users(hosts, request.resource)):
+            remedy = "run 'drbd-rdma switch rust' there"
+            raise AdminError(f"{host} has the C transport, and {others} uses RDMA; {remedy}")
+
+    checks: list[Callable[[], object]] = [
+        partial(output.check, request.output),
+        partial(run, "fio", "--version"),
+        *(partial(check_transport, host) for host in hosts),
+    ]
+    room: list[str] = []
+    if request.resource:
+        checks.append(partial(scratch.named, hosts, request.resource))
+    else:
+        checks += [partial(room.extend, temporary.obstacles(host, request.mib)) for host in hosts]
+        checks += [partial(temporary.routes_to, hosts[1])] * (not request.routes)
+    for check in checks:
+        try:
+            check()
+        except AdminError as error:
+            yield str(error)
+    yield from room
 
 
 def _agree_on_scratch(hosts: list[Host], request: Request) -> AbstractContextManager[Scratch]:
     """Shows what will be written to, and asks. Nothing has been changed when this returns."""
     if name := request.resource:
-        scratch.named(hosts, name)
         say(f"If {name} holds no data, the trial overwrites it on this host and on {request.peer}.")
     else:
-        temporary.check(hosts, request.mib)
         routes = request.routes or temporary.routes_to(hosts[1])
         say(
             f"This makes the resource {temporary.NAME}, in {request.mib} MiB of memory on this host"
             f" and on {request.peer}, with these paths: {', '.join(map(str, routes))}."
         )
-    say("The trial changes the RDMA transport of both hosts several times, and then restores it.")
+    if others := _other_users(hosts, name):
+        cable = ", and the loss of a cable," * request.pull
+        say(f"The trial shares the links{cable} with {others}. It does not measure speed.")
+    else:
+        say("The trial changes the RDMA transport of both hosts several times, and restores it.")
     if not request.yes:
         confirm()
     if not name:
@@ -236,24 +274,21 @@ def _agree_on_scratch(hosts: list[Host], request: Request) -> AbstractContextMan
 def trial(request: Request) -> int:
     """Returns the exit status."""
     hosts = [Host(None), Host(request.peer)]
-    output.check(request.output)
-    hosts[0].run("fio --version")
-    for host in hosts:
-        transport_of(host)
-    _refuse_unless_alone(hosts, request.resource)
+    if obstacles := list(dict.fromkeys(_obstacles(hosts, request))):
+        raise AdminError("\n  ".join(["the trial cannot start:", *obstacles]))
     agreed = _agree_on_scratch(hosts, request)
     for number in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with agreed as resource, Pair(hosts, resource) as pair:
-        run, reports = Trial(pair), []
+        this, reports = Trial(pair), []
         try:
-            run.check(pull=request.pull)
+            this.check(pull=request.pull)
             # This is when the counters have most to tell.
             reports = [*map(_report_of, hosts)]
-            if not run.has_failed:
-                run.compare(request.rounds, request.seconds)
+            if not this.has_failed:
+                this.compare(request.rounds, request.seconds)
         finally:
             hold_signals()
-            output.emit([*run.lines, *reports], request.output, private=True)
+            output.emit([*this.lines, *reports], request.output, private=True)
     say(f"\nThe report is in {request.output}.")
-    return int(run.has_failed)
+    return int(this.has_failed)

@@ -10,7 +10,7 @@ _drbd_rdma() {
 	else
 		case $previous in
 		-o | --output) compopt -o default; return ;;
-		--timeout | --path | --size | --port | --seconds | --rounds) return ;;
+		--timeout | --path | --size | --port | --seconds | --rounds | --network | --add-network) return ;;
 		esac
 		help=$("$1" "$command" --help 2>/dev/null)
 		case $previous:$word in

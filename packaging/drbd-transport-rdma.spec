@@ -31,7 +31,7 @@ BuildArch:      noarch
 Requires:       %{tool_needs}
 Requires:       /usr/bin/bindgen, binutils, clang-libs, diffutils, gcc, kernel-devel, make, openssl
 Requires:       rust >= 1.85, rust-src >= 1.85
-Recommends:     librdmacm-utils
+Recommends:     librdmacm-utils openssh-clients
 %endif
 
 %description
@@ -46,7 +46,7 @@ Summary:        Tools for the Rust RDMA transport of DRBD 9
 BuildArch:      noarch
 AutoReqProv:    no
 Requires:       %{tool_needs}
-Recommends:     librdmacm-utils
+Recommends:     librdmacm-utils openssh-clients
 Conflicts:      %{name}
 
 %description utils

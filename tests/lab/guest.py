@@ -170,6 +170,14 @@ class Guest:
             raise LabError(f"{self.name}: {command}: exit status {status}\n{output}")
         return output
 
+    def become_systemd(self) -> None:
+        """Makes systemd the guest's first process, which then boots it. The shell goes on."""
+        console = "</dev/console >/dev/console 2>&1 3<&-"
+        script = f"exec 3<&0; sh <&3 & exec /usr/lib/systemd/systemd {console}\n"
+        # The old shell must have read this line before the next command is sent.
+        self._shell.sendall(f"printf '\\n@@end 0\\n'; {script}".encode())
+        self._shell.recv(1 << 16)
+
     def start(self, command: str) -> "Job":
         """Starts a shell command in the background."""
         self._jobs += 1

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from . import LabError, vendor
+from . import LabError, drbd_utils, vendor
 from .guest import MTU, Guest, in_guest
 from .kernels import Kernel
 from .modules import NAME, Build, find_drbd
@@ -160,6 +160,8 @@ class Node(Guest):
     def install(self, build: Build) -> None:
         """Puts DRBD where modprobe finds it, and then ours beside it, as a user would."""
         drbd = in_guest(find_drbd(self.kernel))
+        if drbd_utils.is_present():
+            self.run(f"cp -r --remove-destination {in_guest(drbd_utils.TREE)}/usr /")
         self.run(
             f"""cd /lib/modules/*; mkdir -p updates
             ln -s {drbd}/drbd.ko {drbd}/{NAME}.ko {drbd}/drbd_transport_tcp.ko updates

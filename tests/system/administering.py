@@ -2,6 +2,7 @@
 """What the tests of drbd-rdma share."""
 
 import re
+import shlex
 import textwrap
 
 import pytest
@@ -33,27 +34,58 @@ def resource(nodes, net=None, **options):
     return Resource("r0", *parts(own), peers, options)
 
 
-def install(cluster):
+def install(cluster, nodes=None):
     """Installs on all nodes, and has drbd-rdma run ahead of whatever else they do.
 
-    A writer fills a guest's only CPU, and would make the tool take ten times as long.
+    A writer fills a guest's only CPU, and would make the tool take ten times as long. Compiling it
+    for each run would take seconds.
     """
 
     def on(node):
         node.install(cluster.build)
         node.run(
             """printf '#!/bin/sh\\nexec nice -n -20 %s "$@"\\n' $(which drbd-rdma) >/tmp/urgently
-            install /tmp/urgently /run/bin/drbd-rdma"""
+            install /tmp/urgently /run/bin/drbd-rdma
+            python3 -m compileall -q /usr/local/share/drbd-transport-rdma/admin""",
+            timeout=60,
         )
 
-    each(cluster.nodes, on)
+    each(nodes or cluster.nodes, on)
 
 
-def installed(lab, *transports, parameters="", net=None, **settings):
-    cluster = lab.drbd(*transports, parameters=parameters)
+def installed(lab, *kinds, parameters="", net=None, **settings):
+    cluster = lab.drbd(*kinds, parameters=parameters)
     install(cluster)
     cluster.up(net={"ping-timeout": 30} | (net or {}), **settings)
     return cluster
+
+
+def allow_ssh(source, targets, link=1):
+    """Lets root on one node log in to others by their names."""
+    key = source.run(
+        "ssh-keygen -q -t ed25519 -N '' -f /root/.ssh/id_ed25519; cat /root/.ssh/*.pub"
+    )
+    # The server's children inherit its priority, as the tool has it on the first node.
+    script = """mkdir -p /root/.ssh /run/sshd; echo '{}' >/root/.ssh/authorized_keys
+        nice -n -20 /usr/sbin/sshd -o UsePAM=no -o ListenAddress={}
+        cat /etc/ssh/ssh_host_ed25519_key.pub"""
+    host_keys = each(targets, lambda node: node.run(script.format(key, node.ip(link))))
+    # In an emulator, a key exchange for each command would take most of a test's time.
+    options = "ControlMaster auto", "ControlPath /tmp/ssh-%h", "ControlPersist yes"
+    options += ("KexAlgorithms curve25519-sha256",)
+    source.run(f"printf '%s\\n' {shlex.join(options)} >/root/.ssh/config")
+    for node, host_key in zip(targets, host_keys, strict=True):
+        source.run(
+            f"""echo {node.ip(link)} {node.name} >>/etc/hosts
+            echo {node.name} {host_key} >>/root/.ssh/known_hosts
+            nice -n -20 ssh {node.name} true >/tmp/ssh 2>&1"""
+        )
+
+
+def transports(node):
+    """The transport of each of a node's connections."""
+    shown = node.run("cat /sys/kernel/debug/drbd/resources/*/connections/*/transport")
+    return re.findall(r"transport_type: (\S+)", shown)
 
 
 def loaded(node):

@@ -10,7 +10,7 @@ import traceback
 
 import pytest
 
-from lab import LAB, REPO, profiles, vendor
+from lab import LAB, REPO, drbd_utils, profiles, vendor
 from lab.cluster import IMITATED_C, Standin
 from lab.drbd import Drbd
 from lab.excuses import EXCUSES
@@ -294,5 +294,7 @@ def pytest_unconfigure(config):
         f" (which is not DRBD), {hosts.count(None)} use neither, and {hosts.count('harness')}"
         " test the lab itself"
     )
+    if any("test_admin_" in report.nodeid for report in passed + failed):
+        print(f"The tests of drbd-rdma have used {drbd_utils.describe()}")
     print(EXCUSES.summary())
     print(f"{len(passed)} passed, {len(failed) + len(errors)} failed, {len(skipped)} skipped")

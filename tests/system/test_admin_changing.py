@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from admin import AdminError, modules, switch
+from admin import AdminError, lock, modules, switch
 
 VERSIONS = {"rust": "rust-1", "c": "9.3.3"}
 
@@ -20,7 +20,7 @@ class MockNode:
         self.indexed = modules.MASK.exists()
         self.at_first = dict(enumerate(states or ["Connected"], 1))
         self.peers = dict(self.at_first)
-        self.replication = "Established"
+        self.replication = self.replication_after_adjust = "Established"
         self.installed = {"rust", "c"}
         # The transport that does not load, the one that does not connect, the peer that sticks.
         self.broken = self.mute = self.sticking = None
@@ -43,7 +43,8 @@ class MockNode:
             for number, state in self.peers.items()
         ]
         own = {"volume": 0, "disk-state": "UpToDate", "client": False}
-        return [{"name": "r0", "role": "Secondary", "devices": [own], "connections": peers}]
+        resource = {"name": "r0", "node-id": 0, "role": "Secondary"}
+        return [resource | {"devices": [own], "connections": peers}]
 
     def show(self):
         peers = [{"_peer_node_id": number, "net": {"transport": "rdma"}} for number in self.peers]
@@ -62,6 +63,7 @@ class MockNode:
                 if self.peers.pop(int(peer)) != "StandAlone":
                     pytest.fail("del-peer would never return")
             case "drbdadm", "adjust", _:
+                self.replication = self.replication_after_adjust
                 for number, state in self.at_first.items():
                     self.peers.setdefault(
                         number, "Connecting" if self.loaded == self.mute else state
@@ -109,7 +111,7 @@ def node_with(monkeypatch, tmp_path):
         monkeypatch.setattr(modules, "kernels_with_ours", lambda: ["7.3"])
         monkeypatch.setattr(modules.Module, "obstacle", lambda *_: None)
         monkeypatch.setattr(modules.Module, "is_loaded", lambda module: module.kind == node.loaded)
-        monkeypatch.setattr(switch, "LOCK", tmp_path / "lock")
+        monkeypatch.setattr(lock, "FILE", tmp_path / "lock")
         monkeypatch.setattr(switch, "Path", lambda _: SimpleNamespace(read_text=lambda: "0"))
         monkeypatch.setattr(switch, "hold_signals", lambda: None)
         monkeypatch.setattr(switch, "announce", print)
@@ -168,6 +170,25 @@ def test_a_resync_is_refused_even_if_other_disks_are_up_to_date(node_with, state
     with pytest.raises(AdminError, match=f"volume 0 is {state} towards peer1; wait"):
         change_to("c")
     assert not node.disconnects()
+
+
+def test_with_wait_a_resync_is_waited_for_before_the_change_and_after_it(node_with, monkeypatch):
+    node, ended = node_with("rust"), []
+    node.replication = node.replication_after_adjust = "SyncSource"
+
+    def sleep(_):
+        ended.append(node.loaded)
+        node.replication = "Established"
+
+    monkeypatch.setattr(switch.waiting.time, "sleep", sleep)
+    switch.switch("c", dry_run=False, yes=True, timeout=0, wait=True)
+    assert ended == ["rust", "c"]
+
+
+def test_with_wait_a_peer_that_stays_away_is_a_failure(node_with):
+    node_with("rust", "Connected", "Connecting")
+    with pytest.raises(AdminError, match="to peer2 is Connecting"):
+        switch.switch("rust", dry_run=False, yes=True, timeout=0, wait=True)
 
 
 def test_a_resync_that_starts_after_the_question_stops_the_switch(node_with, monkeypatch):

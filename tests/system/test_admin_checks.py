@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What drbd-rdma doctor makes of configurations, logs and mocks of sysfs."""
 
-from ipaddress import ip_interface
+from dataclasses import replace
+from ipaddress import ip_address, ip_interface
 
 import pytest
 from administering import resource
@@ -9,8 +10,10 @@ from building import write_files
 
 from admin import (
     causes,
+    check_links,
     check_modules,
     check_paths,
+    check_resources,
     check_threads,
     check_tuning,
     config,
@@ -20,10 +23,12 @@ from admin import (
     network,
     options,
     paths,
-    probe,
+    rping,
 )
-from admin.config import Connection, Route
-from admin.network import Interface
+from admin.definitions import Connection, Definition, Endpoint, PathEnds, Route
+from admin.findings import merged
+from admin.network import Interface, Verdict
+from admin.paths import PathState
 
 
 def lay_out(root, files):
@@ -41,12 +46,10 @@ def test_connections_are_found_with_their_transport_paths_and_tls():
         drbdsetup new-path r0 1 ipv6:[fe80::1%eth0]:7789 ipv6:[fe80::2%eth0]:7789
         drbdsetup new-path r0 2 ipv6:[::ffff:192.0.2.1]:7789 sdp:192.0.2.3:7789"""
     )
-    assert rdma == Connection(
-        "r0", "bravo", True, True, [Route.between("[fe80::1]:1", "[fe80::2]:1")]
-    )
-    assert tcp == Connection(
-        "r0", "charlie", False, False, [Route.between("192.0.2.1:1", "192.0.2.3:1")]
-    )
+    assert (rdma.peer, rdma.peer_id, rdma.over_rdma, rdma.tls) == ("bravo", 1, True, True)
+    assert (tcp.peer, tcp.peer_id, tcp.over_rdma, tcp.tls) == ("charlie", 2, False, False)
+    assert rdma.routes == [Route.between("[fe80::1]:1", "[fe80::2]:1")]
+    assert tcp.routes == [Route.between("192.0.2.1:1", "192.0.2.3:1")]
 
 
 @pytest.mark.parametrize(
@@ -87,44 +90,132 @@ def test_only_a_cause_since_the_last_connect_counts():
     assert "run 'drbdadm connect r2:bravo'" in found["r2", "bravo"]
 
 
-PATH = {
-    "resource": "r0",
-    "peer_name": "bravo",
-    "local": "192.0.2.1:7789",
-    "peer": "192.0.2.2:7789",
-    "state": "up",
-    "connection_state": "Connected",
-}
+PATH = PathState("r0", "bravo", "192.0.2.1:7789", "192.0.2.2:7789", "up", "Connected")
+SUBNETS = ("192.0.2", "198.51.100")
+
+
+def over_rdma(name="r0", peer="bravo", host=2, links=1):
+    paths = [
+        PathEnds(*(Endpoint(ip_address(f"{subnet}.{number}"), 7789) for number in (1, host)))
+        for subnet in SUBNETS[:links]
+    ]
+    return Connection(name, peer, host - 1, {"transport": "rdma"}, paths)
+
+
+def judged(monkeypatch, configured, running, examine=lambda *_: Verdict(True, "active")):
+    monkeypatch.setattr(network, "examine", examine)
+    monkeypatch.setattr(network, "interfaces", list)
+    links = check_links.Links(configured, running)
+    unexplained = [path for path in running if not links.explains(path)]
+    return merged([*links.findings(), *check_paths.check(unexplained)])
 
 
 @pytest.mark.parametrize(
-    ("running", "level", "text"),
+    ("change", "level", "text"),
     [
-        ([{}], "OK", "active"),
-        ([], "WARNING", "not in use"),
-        ([{"lagging": "yes"}], "WARNING", "lags"),
-        ([{"state": "connecting", "last_error": "why"}], "PROBLEM", "the path is down: why"),
-        ([{"connection_state": "Connecting"}], "PROBLEM", "DRBD is Connecting"),
-        ([{"connection_state": "StandAlone", "last_error": "old"}], "PROBLEM", "on the peer too"),
+        ({}, "OK", "active"),
+        ({"lagging": "yes"}, "WARNING", "lags"),
+        ({"state": "connecting", "last_error": "why"}, "PROBLEM", "the path is down: why"),
+        ({"connection_state": "Connecting"}, "PROBLEM", "DRBD is Connecting"),
+        ({"connection_state": "StandAlone", "last_error": "old"}, "PROBLEM", "on the peer too"),
     ],
 )
-def test_a_good_link_is_only_ok_if_drbd_replicates_over_it(monkeypatch, running, level, text):
-    monkeypatch.setattr(check_paths.network, "examine", lambda *_, **__: (True, "active"))
-    monkeypatch.setattr(check_paths.network, "interfaces", list)
-    connection = Connection(
-        "r0", "bravo", True, False, [Route.between(PATH["local"], PATH["peer"])]
-    )
-    [finding] = check_paths.check([connection], [PATH | change for change in running])
+def test_a_good_link_is_only_ok_if_drbd_replicates_over_it(monkeypatch, change, level, text):
+    [finding] = judged(monkeypatch, [over_rdma()], [replace(PATH, **change)])
     assert finding.level.name == level
     assert text in finding.text
 
 
-def test_a_move_that_has_stopped_half_way_is_a_problem():
-    configured = [Connection("r0", f"peer{number}", True, False) for number in (1, 2, 3)]
-    up = resource("U* Ut ?", net={"transport": "tcp"})
-    waiting, missing = map(str, check_paths.of_peers(configured, [up]))
-    assert waiting.startswith("r0 peer2: DRBD is Connecting, over TCP")
-    assert missing.startswith("r0 peer3: the resource is up without this peer")
+def test_a_path_that_only_the_file_has_is_a_warning(monkeypatch):
+    _, finding = judged(monkeypatch, [over_rdma(links=2)], [PATH])
+    assert "198.51.100.2: not in use" in finding.text
+
+
+@pytest.mark.parametrize(
+    ("silent", "text"),
+    [
+        (
+            "100.2 100.3",
+            "eth1 gets no answer to a ping from 198.51.100.2 or 198.51.100.3; check the cable",
+        ),
+        ("100.3", "eth1 gets no answer to a ping from 198.51.100.3; this port reaches other peers"),
+        ("2.3 100.3", "charlie answers a ping on none of 192.0.2.3, 198.51.100.3"),
+    ],
+)
+def test_one_cable_or_host_is_one_problem_for_all_resources(monkeypatch, silent, text):
+    def is_cut(route):
+        return str(route.peer).endswith(tuple(silent.split()))
+
+    def examine(route, _):
+        port = f"eth{SUBNETS.index(str(route.local)[:-2])}"
+        return Verdict(False, "silence", port) if is_cut(route) else Verdict(True, "active")
+
+    peers = {"bravo": 2, "charlie": 3}
+    configured = [over_rdma(f"r{n}", *peer, links=2) for n in range(10) for peer in peers.items()]
+    running = [
+        PathState(
+            each.resource,
+            each.peer,
+            f"{route.local}:7",
+            f"{route.peer}:7",
+            state,
+            "Connected",
+            last_error=f"guess for {each}",
+        )
+        for each in configured
+        for route in each.routes
+        for state in ["connecting" if is_cut(route) else "up"]
+    ]
+    [found] = (each for each in judged(monkeypatch, configured, running, examine) if each.level)
+    assert found.text.startswith(text)
+
+
+def of_r0(nodes, unfinished=(), **settings):
+    connections = [over_rdma(peer=f"peer{number}", host=number + 1) for number in (1, 2)]
+    definition = Definition("r0", "/etc/drbd.conf", 0, {}, connections)
+    up = [resource(nodes, **settings)] if nodes else []
+    return merged(check_resources.check([definition], up, unfinished))
+
+
+def test_a_resource_that_has_not_started_is_a_problem():
+    [finding] = of_r0(None)
+    assert (finding.level.name, finding.connections) == ("PROBLEM", ("r0 peer1", "r0 peer2"))
+    assert not of_r0("U* U U")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "unfinished", "problem"),
+    [
+        ("U* U Ut", [], None),
+        ("U* Ut", [], "the resource is up without this peer"),
+        ("U* U", ["r0"], "the resource is up without this peer"),
+        ("U* Ut ?", [], "DRBD is Connecting, over TCP"),
+    ],
+)
+def test_a_half_done_move_is_seen_and_no_adjust_is_advised(nodes, unfinished, problem):
+    net = {"transport": "tcp"} if "?" in nodes else {}
+    half_done, *rest = of_r0(nodes, unfinished, net=net)
+    assert "is half done; run 'drbd-rdma move' again" in half_done.text
+    assert [each.text.partition(";")[0] for each in rest] == [problem] * bool(problem)
+    assert "adjust" not in texts(rest)
+    assert "run 'drbdadm adjust'" in texts(of_r0("U* U"))
+
+
+@pytest.mark.parametrize(
+    ("loaded", "level"),
+    [
+        ({"drbd": "9.3.3"}, None),
+        ({"drbd": "9.2.14"}, "PROBLEM"),
+        ({"drbd": "9.2.14", modules.NAME: "9.2.14"}, "WARNING"),
+        ({}, None),
+    ],
+)
+def test_the_loaded_drbd_counts_and_not_only_the_installed_one(monkeypatch, loaded, level):
+    monkeypatch.setattr(modules, "loaded_version", loaded.get)
+    monkeypatch.setattr(modules.Module, "find", lambda *_: modules.Module({"version": "9.3.3"}))
+    monkeypatch.setattr(check_modules, "of_kernel", lambda _: [])
+    assert [each.level.name for each in check_modules.of_the_loaded_drbd()] == [level] * bool(level)
+    assert bool(check_modules.obstacles("rdma")) == (level == "PROBLEM")
 
 
 @pytest.mark.parametrize(
@@ -174,14 +265,45 @@ def test_a_port_must_not_answer_arp_for_another(tmp_path, other, settings, warns
     ],
 )
 def test_two_paths_give_no_failover_with_the_c_transport(keys, warns):
-    assert ("no failover" in texts(check_tuning.of_connection([PATH | keys] * 2, "-1"))) == warns
+    assert (
+        "no failover" in texts(check_tuning.of_connection([replace(PATH, **keys)] * 2, "-1"))
+    ) == warns
 
 
 def test_only_a_devices_counters_of_trouble_are_taken(tmp_path):
-    counters = {"counters/symbol_error": 1, "hw_counters/out_of_sequence": 2}
+    names = "out_of_sequence", "Nak Sequence Error", "RTO", "Rcvd Out of order packets"
+    counters = {"counters/symbol_error": 1} | {f"hw_counters/{name}": 1 for name in names}
     others = {"counters/port_xmit_data": 9, "counters/port_rcv_errors": "N/A (no PMA)"}
     lay_out(tmp_path, counters | others)
-    assert devices.Port(tmp_path).error_counters() == {"symbol_error": 1, "out_of_sequence": 2}
+    assert devices.Port(tmp_path).error_counters() == dict.fromkeys(["symbol_error", *names], 1)
+
+
+@pytest.mark.parametrize(
+    ("interface", "link_layer", "node_type", "found"),
+    [
+        ("ib0", "InfiniBand", "1: CA", True),
+        ("ib0.8001", "InfiniBand", "1: CA", True),
+        ("ib0", "Ethernet", "4: RNIC", True),
+        ("ib0", "Ethernet", "1: CA", False),
+    ],
+)
+def test_a_partition_has_its_parents_port_and_a_port_with_roce_off_serves_nothing(
+    tmp_path, interface, link_layer, node_type, found
+):
+    device = "net/ib0/device/infiniband/mlx5_0"
+    files = {f"{device}/ports/1/link_layer": link_layer, f"{device}/node_type": node_type}
+    for name, index in (("ib0", 4), ("ib0.8001", 9)):
+        files |= {f"net/{name}/ifindex": index, f"net/{name}/iflink": 4, f"net/{name}/type": 32}
+    lay_out(tmp_path, files | {"net/ib0/dev_port": 0})
+    assert bool(devices.find_port(interface, tmp_path)) == found
+
+
+@pytest.mark.parametrize(
+    ("types", "version"), [(["IB/RoCE v1", "RoCE v2"], "RoCE v2"), (["IB/RoCE v1"], "RoCE v1")]
+)
+def test_a_port_uses_the_newest_roce_that_it_has(tmp_path, types, version):
+    lay_out(tmp_path, {f"dev/ports/1/gid_attrs/types/{n}": each for n, each in enumerate(types)})
+    assert devices.Port(tmp_path / "dev/ports/1").roce_version == version
 
 
 def test_a_bond_of_infiniband_interfaces_is_served_by_its_active_port(tmp_path):
@@ -191,6 +313,7 @@ def test_a_bond_of_infiniband_interfaces_is_served_by_its_active_port(tmp_path):
         device = interface / f"device/infiniband/mlx5_{number}"
         (device / "ports/1").mkdir(parents=True)
         (device / "ports/1/state").write_text(state)
+        (device / "ports/1/link_layer").write_text("InfiniBand")
         (device / "node_type").write_text("1: CA")
         (interface / "dev_port").write_text("0")
         (tmp_path / f"net/bond0/lower_ib{number}").symlink_to(interface)
@@ -214,20 +337,14 @@ def test_only_an_unusual_page_size_is_mentioned():
     ],
 )
 def test_doctor_and_probe_name_what_iwarp_may_be_paired_with(
-    monkeypatch, tmp_path, capsys, node_type, description, text
+    monkeypatch, tmp_path, node_type, description, text
 ):
     lay_out(tmp_path, {"dev0/node_type": node_type, "dev0/node_desc": description})
-    route = Route.between(PATH["local"], PATH["peer"])
-    connection = Connection("r0", "bravo", True, False, [route])
-    monkeypatch.setattr(network, "interface_with", lambda _: Interface("eth0", 9000, ()))
-    monkeypatch.setattr(network, "examine", lambda *_, **__: (True, "active"))
-    monkeypatch.setattr(devices, "find_port", lambda _: devices.Port(tmp_path / "dev0/ports/1"))
-    monkeypatch.setattr(config, "connections", lambda: [connection])
-    monkeypatch.setattr(probe, "run", lambda *_: "")
-    findings = list(check_paths.check([connection], [PATH]))
+    monkeypatch.setattr(network, "port_for", lambda _: devices.Port(tmp_path / "dev0/ports/1"))
+    monkeypatch.setattr(rping, "run", lambda *_: "")
+    findings = judged(monkeypatch, [over_rdma()], [PATH])
     assert {finding.level.name for finding in findings} == {"OK"}
-    probe.probe(lambda _: True, 7174)
-    for said in (texts(findings), capsys.readouterr().out):
+    for said in (texts(findings), texts(rping.prepare([PATH.route]))):
         assert text in said if text else "iWARP" not in said
 
 
@@ -249,10 +366,10 @@ def test_blocks_that_differ_between_up_to_date_disks_are_a_problem_if_they_last(
         f"exists peer-device name:r0 peer-node-id:1 conn-name:bravo volume:0"
         f" replication:{replication} peer-disk:{theirs} out-of-sync:12 pending:0"
     )
-    path = PATH | {"unsynced_bytes": found.get(("r0", "bravo"), 0)}
-    assert path["unsynced_bytes"] == unsynced
+    path = replace(PATH, unsynced_bytes=found.get(("r0", "bravo"), 0))
+    assert path.unsynced_bytes == unsynced
     assert ("12 KiB differ" in texts(check_paths.of_disks([path], [path]))) == bool(unsynced)
-    assert not list(check_paths.of_disks([path], [path | {"unsynced_bytes": 0}]))
+    assert not list(check_paths.of_disks([path], [PATH]))
 
 
 @pytest.mark.parametrize(

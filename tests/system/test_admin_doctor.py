@@ -24,7 +24,9 @@ def test_status_and_doctor_tell_what_is_so(lab):
     a = cluster.a
     for page in ("monitoring", "troubleshooting"):
         for line in re.findall("(?m)^drbd-rdma [^#\n]*", (REPO / f"docs/{page}.md").read_text()):
-            if "--watch" in line:
+            if "--cluster" in line:
+                assert "bravo cannot be asked over ssh" in failure(a, line)
+            elif "--watch" in line:
                 assert "2 of 2 paths are healthy" in a.run(f"{line} | head -n 1", timeout=60)
             else:
                 assert "WARNING" not in a.run(f"cd /tmp; {line}", timeout=60)
@@ -51,7 +53,7 @@ def test_status_and_doctor_tell_what_is_so(lab):
     assert f"falls back to DRBD's C transport, {reason}; run" in findings
     assert "the Rust transport is still loaded" in findings
     assert "192.0.2.2: small packets get through, but none of 4192 bytes" in findings
-    assert "198.51.100.2: eth1 has no RDMA device; load" in findings
+    assert "r0 bravo: eth1 has no RDMA device; load" in findings
 
 
 def test_a_connection_that_is_down_is_never_ok_and_has_its_cause(lab):

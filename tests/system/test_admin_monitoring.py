@@ -1,78 +1,90 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The timer and the alert rules that are shipped, on what real nodes print."""
 
-import json
 import re
 import subprocess
 
 from administering import ON_INSTALLED_NODES, installed
+from alerting import FIRED, alert, check_query
 
-from lab import REPO
+from lab.node import Node, each
 
 pytestmark = ON_INSTALLED_NODES
 
 SAMPLES = 6
 
 
-def sample(node):
-    text = node.run("drbd-rdma status --prometheus", timeout=60) + "\n"
-    subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
-    return dict(line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
+def sample(*nodes):
+    """What Prometheus would get from these nodes, with their names as the label `instance`."""
+    found = {}
+    texts = each(nodes, lambda node: node.run("drbd-rdma status --prometheus", timeout=60) + "\n")
+    for node, text in zip(nodes, texts, strict=True):
+        subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+        lines = text.replace("{", f'{{instance="{node.name}",').splitlines()
+        found |= dict(line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+    return found
 
 
-def check_alerts(folder, samples, query, expected):
-    """Replays samples that are seconds apart as if they were minutes apart."""
-    series = [
-        {"series": name, "values": " ".join(each.get(name, "stale") for each in samples)}
-        for name in {name for each in samples for name in each}
-    ]
-    question = {
-        "expr": query.replace("FIRED", 'last_over_time(ALERTS{alertstate="firing"}[1h])'),
-        "eval_time": f"{len(samples) - 1}m",
-        "exp_samples": [{"labels": labels, "value": 1} for labels in expected],
-    }
-    test = {"interval": "1m", "input_series": series, "promql_expr_test": [question]}
-    rules = str(REPO / "packaging/monitoring/alerts.yml")
-    (folder / "test.json").write_text(json.dumps({"rule_files": [rules], "tests": [test]}))
-    subprocess.run(["promtool", "test", "rules", folder / "test.json"], check=True)
+def check_alerts(folder, samples, minutes, expected, query=FIRED):
+    """Replays samples that are seconds apart as if they were minutes apart. The last one stays."""
+    samples = samples + samples[-1:] * minutes
+    names = {name for each in samples for name in each}
+    series = {name: " ".join(each.get(name, "stale") for each in samples) for name in names}
+    check_query(folder, series, query, minutes, expected)
 
 
-def test_a_lossy_or_cut_path_makes_an_alert_fire_and_a_deliberate_disconnect_does_not(
-    lab, tmp_path
-):
-    cluster = installed(lab, links=2, net={"ping-timeout": 5})
-    a, b = cluster.nodes
-    stop = cluster.start_writing("--rw=write --bs=256k --iodepth=4 --rate=2m")
-    cluster.wait_progress()
-    well = [sample(node) for node in cluster.nodes]
-    stop()
+def test_with_ten_resources_each_cause_fires_one_alert(lab, tmp_path):
+    cluster = installed(lab, "rust", "rust", "rust", links=2, resources=10, megabytes=4)
+    a, b, c = nodes = cluster.nodes
+    cluster.write()
+    well = sample(*nodes)
+
+    # The second cable of the first node.
+    mac = bytes.fromhex(Node.mac(0, 1).replace(":", ""))
+    cluster.links[1].drops = lambda frame: mac in (frame[:6], frame[6:12])
+    a.wait_for("failed paths", lambda: each(nodes, cluster.paths_up) == [20, 30, 30], 90, pause=1)
+    cut = [alert("PathFailed", instance=node.name, address=node.ip(1)) for node in nodes]
+    check_alerts(tmp_path, [well, sample(*nodes), sample(*nodes)], 20, cut)
+    [problem] = re.findall("PROBLEM.*", a.attempt("drbd-rdma doctor", timeout=90)[1])
+    assert "eth1 (rxe1 port 1) gets no answer" in problem
+    cluster.links[1].mend()
+    cluster.wait_paths(20, timeout=90)
+
+    well = sample(a, b)
+    a.run(" && ".join(f"drbdadm disconnect r{number}:bravo" for number in range(10)), timeout=90)
+    samples = [well, sample(a, b), sample(a, b)]
+    check_alerts(tmp_path, samples, 10, [])
+    ends = (("alfa", "bravo"), ("bravo", "alfa"))
+    away = [alert("ReplicaAway", instance=own, peer_name=peer) for own, peer in ends]
+    check_alerts(tmp_path, samples, 20, away)
+    a.run("drbdadm adjust all", timeout=90)
+    cluster.wait_connected(90)
     cluster.settle()
 
-    cluster.disconnect(a)
-    for node, first in zip(cluster.nodes, well, strict=True):
-        samples = [first, *(sample(node) for _ in range(SAMPLES))]
-        assert {value for name, value in samples[-1].items() if "path_up" in name} == {"0.0"}
-        check_alerts(tmp_path, samples, "FIRED", [])
-    assert [(path["closes"], path["failures"]) for path in cluster.transport(b)[1]] == [
-        ("1", "0")
-    ] * 2
+    well = sample(a, c)
+    c.run(
+        "drbdadm down all; sed -i 's/transport rdma;//' /etc/drbd.conf; drbdadm up all", timeout=120
+    )
+    samples = [well, sample(a, c), sample(a, c)]
+    named = f"group by (instance, peer_name) ({FIRED}) and on () count({FIRED}) == 1"
+    check_alerts(tmp_path, samples, 20, ['{instance="alfa", peer_name="charlie"}'], named)
 
-    cluster.reconnect(links=2)
+
+def test_a_lossy_path_makes_an_alert_fire_for_its_cable(lab, tmp_path):
+    cluster = installed(lab, links=2, net={"ping-timeout": 5})
+    a = cluster.a
     stop = cluster.start_writing("--rw=write --bs=1m --iodepth=4")
     cluster.wait_progress()
     samples = [sample(a)]
     cluster.links[1].loss = 0.05
     a.wait_for("a sick path", lambda: int(cluster.transport(a)[1][1]["resends"]))
     samples += [sample(a) for _ in range(SAMPLES)]
-    blamed = "group by (peer) (FIRED and on (peer) drbd_rdma_path_up)"
-    check_alerts(tmp_path, samples, blamed, ['{peer="198.51.100.2:7789"}'])
+    blamed = f"group by (address) ({FIRED} and on (address) drbd_rdma_path:address)"
+    check_alerts(tmp_path, samples, SAMPLES, ['{address="198.51.100.1"}'], blamed)
     stop()
 
     cluster.links[1].cut = True
     cluster.wait_paths(1)
-    samples = [sample(a) for _ in range(4)]
-    failed = '{alertname="DrbdRdmaPathFailed", peer="198.51.100.2:7789"}'
-    check_alerts(tmp_path, samples, "group by (alertname, peer) (FIRED)", [failed])
     path = cluster.transport(a)[1][1]
     assert int(path["failovers"]) == int(path["failures"]) > 0 < int(path["network_errors"])
     assert re.search(r"(?m)^r0 +bravo Connected 198\S+ rxe1 +failed", a.run("drbd-rdma status -t"))

@@ -1,15 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What drbd-rdma prints for people, scripts, Prometheus and the shell, given a state."""
 
+import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
+from alerting import RULES
 
 from admin import doctor, metrics, paths, status
 from admin.findings import merged, ok, problem, warning
 from admin.main import make_parser
+from admin.state import Build, ConnectionState, DeviceErrors, Fallback, NodeState
 from lab import REPO
 
 TOOL = REPO / "drbd-rdma"
@@ -35,23 +39,23 @@ last_error_age_s: 7
 
 def state(*changes):
     """With a path for each change."""
-    [path] = paths.parse_transport(TRANSPORT)
-    path |= {"resource": 'r"0', "peer_name": "bravo", "connection_state": "Connected"}
-    path["unsynced_bytes"] = 0
-    return {
-        "loaded": {"transport": "rust", "version": "rust-1"},
-        "next": None,
-        "switch_pending": False,
-        "fallback": {"now": False, "next_boot": True},
-        "paths": [path | change for change in changes or [{}]],
-        "module": {"memory_bytes": 5, "job_runs": 7},
-        "devices": [{"device": "mlx5_0", "port": 1, "errors": {"packet_seq_err": 3}}],
-    }
+    [path] = paths.parse_transport('r"0', "bravo", TRANSPORT)
+    path.connection_state = "Connected"
+    return NodeState(
+        loaded=Build("rust", "rust-1"),
+        next=None,
+        switch_pending=False,
+        fallback=Fallback(now=False, next_boot=True),
+        paths=[replace(path, **change) for change in changes or [{}]],
+        connections=[ConnectionState('r"0', "bravo", "Connected")],
+        module={"memory_bytes": 5, "job_runs": 7},
+        devices=[DeviceErrors("mlx5_0", 1, {"packet_seq_err": 3})],
+    )
 
 
 def test_status_shows_rates_and_the_last_error():
-    now, [earlier] = state(), state()["paths"]
-    paths.add_rates(now["paths"], [earlier | {"sent_bytes": 0, "received_bytes": 5}], seconds=2)
+    now, earlier = state(), state({"sent_bytes": 0, "received_bytes": 5})
+    paths.add_rates(now.paths, earlier.paths, seconds=2)
     assert list(status.text(now)) == [
         "Loaded:    the Rust transport (rust-1)",
         "Next load: none",
@@ -60,6 +64,20 @@ def test_status_shows_rates_and_the_last_error():
         "  sending 1.50 MiB/s, receiving 0.00 MiB/s",
         "  last error, 7 s ago: closed by the peer",
     ]
+
+
+@pytest.mark.parametrize(("failures", "shown"), [(0, False), (1, True)])
+def test_a_path_that_is_up_shows_an_error_only_if_it_has_failed_and_no_mtu_of_0(failures, shown):
+    up = {"state": "up", "failures": failures, "device": "siw0", "port": 1, "mtu": 0}
+    text = "\n".join(status.text(state(up)))
+    assert ("last error" in text) == shown
+    assert "on siw0 port 1; reconnects" in text
+
+
+def test_json_has_every_key_of_debugfs_and_none_without_a_value():
+    [path] = json.loads(state().as_json())["paths"]
+    added = {"resource", "peer_name", "connection_state", "unsynced_bytes"}
+    assert path.keys() == paths.parse_keys(TRANSPORT).keys() | added
 
 
 def test_prometheus_text_has_base_units_types_and_escapes():
@@ -81,11 +99,9 @@ def test_prometheus_text_has_base_units_types_and_escapes():
 
 
 def test_shares_add_up_within_a_connection():
-    now = state({"local": "a:1"}, {"local": "b:1", "sent_bytes": 1 << 20}, {"resource": "r1"})[
-        "paths"
-    ]
-    paths.add_rates(now, [path | {"sent_bytes": 0} for path in now], seconds=1)
-    assert [path["share"] for path in now] == [0.75, 0.25, 1]
+    now = state({"local": "a:1"}, {"local": "b:1", "sent_bytes": 1 << 20}, {"resource": "r1"}).paths
+    paths.add_rates(now, [replace(path, sent_bytes=0) for path in now], seconds=1)
+    assert [path.share for path in now] == [0.75, 0.25, 1]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +117,7 @@ def test_shares_add_up_within_a_connection():
     ],
 )
 def test_a_path_has_failed_unless_it_is_up_or_was_closed_on_purpose(path, failed):
-    assert paths.has_failed(path) == failed
+    assert state(path).paths[0].has_failed == failed
 
 
 def test_the_table_has_a_line_for_each_of_320_paths_and_the_sick_connection_first():
@@ -130,6 +146,8 @@ def test_findings_name_every_connection_and_a_plugin_puts_the_worst_first():
         "r0 bravo, r1 bravo, r2 bravo: a / b",
     ]
     assert list(doctor.as_plugin(found[:1])) == ["DRBD-RDMA OK - all checks pass"]
+    assert doctor.verdict(found) == "Verdict: 1 problem and 1 warning."
+    assert doctor.verdict(found[:1]) == "Verdict: all checks pass."
 
 
 @pytest.mark.parametrize(
@@ -157,7 +175,7 @@ def test_the_manual_page_has_every_option_that_help_has(command, capsys):
         ("p", "plan probe"),
         ("switch ", "rust c"),
         ("plan t", "tcp"),
-        ("doctor --c", "--check"),
+        ("doctor --ch", "--check"),
         ("status -r w", "web"),
         ("trial ", "db web"),
         ("switch --timeout ", ""),
@@ -171,12 +189,6 @@ def test_the_shell_completes(typed, offered):
     assert subprocess.check_output(command, cwd=REPO, text=True).strip() == offered
 
 
-def test_each_alert_fires_when_it_should_and_uses_metrics_that_exist():
-    subprocess.run(["promtool", "test", "rules", REPO / "tests/system/alerts_test.yml"], check=True)
-    rules, tests = (
-        (REPO / name).read_text()
-        for name in ("packaging/monitoring/alerts.yml", "tests/system/alerts_test.yml")
-    )
-    assert all(name in tests for name in re.findall(r"alert: (\w+)", rules))
+def test_the_alerts_use_metrics_that_exist():
     printed = re.findall(r"# TYPE (\w+)", "\n".join(metrics.prometheus(state())))
-    assert set(re.findall(r"drbd_rdma_\w+\b(?!:)", rules)) <= set(printed)
+    assert set(re.findall(r"drbd_rdma_\w+\b(?!:)", RULES.read_text())) <= set(printed)

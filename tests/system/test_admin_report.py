@@ -3,6 +3,7 @@
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,7 +20,7 @@ def report_of(monkeypatch, command_line, kernel_log="", other_log=""):
     monkeypatch.setattr(report, "attempt", run)
     monkeypatch.setattr(report, "read", lambda _: command_line)
     monkeypatch.setattr(report.doctor, "examine", lambda _: [])
-    monkeypatch.setattr(report.paths, "collect", lambda *_, **__: {})
+    monkeypatch.setattr(report.state, "collect", lambda *_, **__: SimpleNamespace(as_json=str))
     return "\n".join(report.gather())
 
 

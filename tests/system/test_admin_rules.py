@@ -3,11 +3,13 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from administering import resource
 
-from admin import hazards, modules, plan, resources
+from admin import hazards, modules, plan, resources, steps
+from admin.definitions import Definition
 
 MAJORITY = {"quorum": "majority"}
 
@@ -23,7 +25,9 @@ MAJORITY = {"quorum": "majority"}
         ("U U C*", {}, None),
         ("C* U U", {}, "this node depends on a peer for data"),
         ("D* U", {}, "this node depends on a peer for data"),
-        ("I U*", {}, "wait until it is UpToDate"),
+        ("I U*", {}, "attach or resync its disk first"),
+        ("I I", {}, None),
+        ("I ?", {}, None),
         ("U C*", {}, "peer1 is Diskless, and depends on this node for the data"),
         ("U ? C*", {}, "peer2 is Diskless, and depends on this node for the data"),
         ("U* I", {}, "peer1 is Inconsistent, and depends on this node for the data"),
@@ -47,7 +51,23 @@ MAJORITY = {"quorum": "majority"}
 def test_a_node_may_leave_only_if_nobody_depends_on_that(nodes, settings, hazard):
     found = hazards.of_leaving(resource(nodes, **settings))
     assert len(found) == bool(hazard), found
-    assert not hazard or hazard in found[0]
+    assert not hazard or hazard in str(found[0])
+
+
+@pytest.mark.parametrize(
+    ("own", "of_the_primary", "hazard"),
+    [
+        ("U U* U", "U* U U", None),
+        ("U U* U", "U* U ?", "peer1 is Primary, and depends on this node for the quorum"),
+        ("U U* ?", "U* U U", None),
+        ("U C* U", "C* U ?", "peer1 is Diskless, and depends on this node for the data"),
+    ],
+)
+def test_a_peers_own_view_tells_whether_it_depends_on_this_node(own, of_the_primary, hazard):
+    view = resource(of_the_primary, **MAJORITY)
+    view = replace(view, node_id=1, peers=[replace(view.peers[0], node_id=0), view.peers[1]])
+    found = hazards.of_leaving(resource(own, **MAJORITY), {1: view})
+    assert hazard in str(found[0]) if hazard else not found
 
 
 def test_a_peer_that_drbd_does_not_count_saves_no_quorum_and_a_secret_is_skipped():
@@ -60,7 +80,7 @@ def test_a_peer_that_drbd_does_not_count_saves_no_quorum_and_a_secret_is_skipped
     own = {"volume": 0, "disk-state": "UpToDate", "client": False}
     peers = [peer(1, "Primary"), peer(2, "Secondary")]
     state = json.dumps(
-        [{"name": "r0", "role": "Secondary", "devices": [own], "connections": peers}]
+        [{"name": "r0", "node-id": 0, "role": "Secondary", "devices": [own], "connections": peers}]
     )
     show = r"""[{"resource": "r0", "options": {"quorum": "majority"}, "connections": [
         {"_peer_node_id": 1, "net": {
@@ -68,7 +88,7 @@ def test_a_peer_that_drbd_does_not_count_saves_no_quorum_and_a_secret_is_skipped
             "transport": "rdma"}},
         {"_peer_node_id": 2, "net": {"allow-remote-read": false}}]}]"""
     [hazard] = hazards.of_leaving(*resources.parse(state, show))
-    assert "depends on this node for the quorum" in hazard
+    assert "depends on this node for the quorum" in str(hazard)
     assert not hazards.of_leaving(*resources.parse(state, show.replace("false", "true")))
 
 
@@ -116,15 +136,16 @@ def test_depmod_only_runs_if_the_choice_changes(tmp_path, monkeypatch, version, 
     assert modules.MASK.exists() == (wanted == "c")
 
 
-def outline(nodes, transport="tcp", **settings):
+DEFINITION = Definition("r0", "/etc/drbd.conf", 0, {0: "peer0"}, [])
+
+
+def outline(nodes, **settings):
     """The connections in their order, by the nodes' numbers. -N demotes, and +N promotes."""
     words = []
-    for step in plan.steps(resource(nodes, **settings), "peer0", transport, by_linstor=True):
+    for step in steps.for_own_files(resource(nodes, **settings), DEFINITION, "tcp"):
         for node, command in step.commands:
-            if pair := re.fullmatch(
-                rf"linstor resource-c.* peer(.) peer(.) .* {transport}", command
-            ):
-                words.append(pair[1] + pair[2])
+            if peer := re.fullmatch(r"drbdadm disconnect \$r:peer(.)", command):
+                words.append(node[-1] + peer[1])
             elif role := re.match("drbdadm (primary|secondary)", command):
                 words.append("+-"[role[1] == "secondary"] + node[-1])
     return " ".join(words)
@@ -157,18 +178,27 @@ def test_a_plan_never_costs_a_primary_its_quorum_or_its_data(nodes, settings, or
     ("nodes", "transport", "reasons"),
     [
         ("Ut* Ut Ct", "rdma", []),
-        ("U* It", "rdma", ["volume 0 is Inconsistent on peer1; wait until it is UpToDate"]),
-        ("U* ?", "rdma", ["peer1 is Connecting; connect it first"]),
+        ("U* It", "rdma", ["volume 0 is Inconsistent on peer1; it must be UpToDate first"]),
+        ("It It", "rdma", []),
+        ("U* ?", "rdma", ["the connection from alfa to peer1 is Connecting; connect it first"]),
         ("U* ?", "tcp", []),
     ],
 )
 def test_only_the_way_back_is_open_to_a_resource_that_is_not_whole(nodes, transport, reasons):
-    assert list(plan.unsettled(resource(nodes), transport)) == reasons
+    assert plan.unsettled(resource(nodes), "alfa", transport) == reasons
 
 
 def test_resources_that_are_alike_share_their_steps():
-    steps = tuple(plan.steps(resource("U* Ut"), "alfa", "rdma", by_linstor=False))
-    one, many = ("\n".join(plan.render(names, "rdma", steps)) for names in (["r0"], ["r0", "r1"]))
-    assert "alfa# drbdadm disconnect r0:peer1" in one
-    assert "alfa# drbdadm disconnect $r:peer1" in many
+    shared = tuple(steps.for_own_files(resource("U* Ut"), DEFINITION, "rdma"))
+    one, many = ("\n".join(plan.render(names, "rdma", shared)) for names in (["r0"], ["r0", "r1"]))
+    assert "peer0# drbdadm disconnect r0:peer1" in one
+    assert "peer0# drbdadm disconnect $r:peer1" in many
     assert many.startswith("\nr0, r1: can move to RDMA")
+    assert re.search(r"1\. Load the transport.*\n +peer0# modprobe drbd_transport_rdma", one)
+
+
+def test_the_way_back_adds_a_peer_that_has_been_removed_and_could_not_be_added():
+    absent = resources.Peer("peer1", 1, "Unknown", resources.UNCONFIGURED, {}, {})
+    found = steps.for_own_files(replace(resource("U*"), peers=[absent]), DEFINITION, "tcp")
+    verbs = [f"{node} {line.split()[1]}" for step in found for node, line in step.commands]
+    assert verbs[2:5] == ["peer1 del-peer", "peer0 new-peer", "peer1 new-peer"]

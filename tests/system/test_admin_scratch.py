@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from admin import AdminError, config, disk, main, temporary, trial
-from admin.config import Route
-from admin.host import Host
+from admin import AdminError, config, disk, main, pair, temporary, trial
+from admin.cluster.host import Host
+from admin.definitions import Route
 from admin.network import Interface
 from admin.pair import WRITES, transport_of
 
@@ -26,7 +26,7 @@ def image(tmp_path):
 
 
 def foreign(image):
-    return Host(None).read_disk("foreign", str(image), SIZE)
+    return disk.first_foreign(str(image), SIZE)
 
 
 def fio(image, job):
@@ -42,9 +42,9 @@ def put(image, start, data):
 
 @pytest.mark.parametrize("start", [0, 4095, 2**20 + 5000, SIZE - 1])
 def test_one_byte_anywhere_is_data(image, start):
-    assert foreign(image) == "None"
+    assert foreign(image) is None
     put(image, start, b"\x01")
-    assert foreign(image) == str(start - start % 4096)
+    assert foreign(image) == start - start % 4096
 
 
 @pytest.mark.parametrize(
@@ -53,14 +53,14 @@ def test_one_byte_anywhere_is_data(image, start):
 def test_what_the_trial_has_written_is_no_data_but_a_later_write_is(image, job):
     fio(image, job)
     assert image.read_bytes().count(0) < SIZE / 2
-    assert foreign(image) == "None"
+    assert foreign(image) is None
     put(image, 2**21, os.urandom(4096))
-    assert foreign(image) == str(2**21)
+    assert foreign(image) == 2**21
 
 
 def test_what_somebody_elses_fio_has_written_is_data(image):
     fio(image, "--rw=write --bs=4k --verify=crc32c --verify_state_save=0")
-    assert foreign(image) == "0"
+    assert foreign(image) == 0
 
 
 def test_a_disk_that_cannot_be_read_to_its_end_is_not_blank(image):
@@ -71,7 +71,7 @@ def test_a_disk_that_cannot_be_read_to_its_end_is_not_blank(image):
 
 def test_a_digest_covers_all_that_is_asked_for(image):
     put(image, SIZE - 1, b"\x01")
-    digest = Host(None).read_disk("digest", str(image), SIZE)
+    digest = disk.digest(str(image), SIZE)
     assert digest == hashlib.sha256(image.read_bytes()).hexdigest()
 
 
@@ -98,7 +98,7 @@ def test_each_port_that_shares_a_subnet_gets_one_path(own, theirs, routes):
 
 def test_drbdadm_reads_the_trials_own_resource(tmp_path):
     ends = [("192.0.2.1", "192.0.2.2"), ("2001:db8::1", "2001:db8::2")]
-    routes = [Route(*map(ip_address, pair)) for pair in ends]
+    routes = [Route(*map(ip_address, both)) for both in ends]
     file = tmp_path / "trial.conf"
     file.write_text(temporary.describe([os.uname().nodename, "b.example"], "/dev/loop7", routes, 7))
     commands = subprocess.check_output(["drbdadm", "-d", "-c", file, "up", "all"], text=True)
@@ -117,10 +117,28 @@ def test_the_resource_can_be_left_out(monkeypatch, words, resource):
     assert main.run_trial(options) == (resource, "bravo")
 
 
-def test_a_trial_does_not_turn_a_fall_back_into_a_choice():
-    status = {"next": {"transport": "c"}, "switch_pending": False, "fallback": {"now": False}}
-    host = SimpleNamespace(status=lambda: status)
-    assert transport_of(host) == "c"
-    status["fallback"]["now"] = True
+def node_state(transport="rust", fell_back=False, users=()):
+    return SimpleNamespace(
+        next=SimpleNamespace(transport=transport),
+        switch_pending=False,
+        fallback=SimpleNamespace(now=fell_back, next_boot=False),
+        paths=[SimpleNamespace(resource=name) for name in users],
+    )
+
+
+def test_a_trial_does_not_turn_a_fall_back_into_a_choice(monkeypatch):
+    monkeypatch.setattr(pair.state, "collect", lambda *_: node_state("c"))
+    assert transport_of(Host(None)) == "c"
+    monkeypatch.setattr(pair.state, "collect", lambda *_: node_state("c", fell_back=True))
     with pytest.raises(AdminError, match="lacks the Rust transport"):
-        transport_of(host)
+        transport_of(Host(None))
+
+
+def test_a_trial_names_all_its_obstacles_at_once(monkeypatch):
+    monkeypatch.setattr(pair.state, "collect", lambda *_: node_state("c", users=["db"]))
+    monkeypatch.setattr(trial, "Host", lambda _: Host(None))
+    words = "trial bravo --size 99999999 --output /missing/file --path 192.0.2.1 192.0.2.2"
+    with pytest.raises(
+        AdminError, match=r"(?s)cannot be written.*and db uses RDMA.*smaller --size"
+    ):
+        main.run_trial(main.make_parser().parse_args(words.split()))

@@ -48,7 +48,7 @@ def test_a_busy_file_system_goes_from_c_to_ours_and_back(lab):
         for node in (b, a):
             plan = switch(cluster, node, transport)
             assert f"disconnect and remove r0:{cluster.nodes[1 - node.index].name}" in plan
-            assert ("writes to r0 are not replicated" in plan) == (node is a)
+            assert ("writes to r0 reach no RDMA peer" in plan) == (node is a)
             cluster.wait_progress()
     assert not writer.done()
     assert "err= 0" in writer.stop()
@@ -64,8 +64,8 @@ def test_switch_asks_at_a_terminal(lab):
     a.run("mkdir /dev/pts; mount -t devpts pts /dev/pts")
     answer = "echo {} | script -qec 'drbd-rdma switch rust' /dev/null".format
 
-    (problem,) = re.findall("PROBLEM.*", failure(a, "drbd-rdma doctor"))
-    assert "C transport is still loaded" in problem
+    (pending,) = re.findall("WARNING.*loaded.*", a.run("drbd-rdma doctor"))
+    assert "C transport is still loaded" in pending
     assert re.search(r"(?s)The plan:.*Go ahead\?.*nothing was changed", failure(a, answer("")))
     assert (loaded(a), cluster.connects(a)) == ("c", 1)
 

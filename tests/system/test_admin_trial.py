@@ -2,9 +2,8 @@
 """The runs on two hosts, which guests play here."""
 
 import re
-import shlex
 
-from administering import ON_INSTALLED_NODES, failure, loaded, manual
+from administering import ON_INSTALLED_NODES, allow_ssh, failure, install, loaded, manual
 
 from lab.node import each
 
@@ -17,18 +16,8 @@ QUICKLY = "--yes --rounds 1 --seconds 1"
 def two_hosts(lab):
     """Both have the transport installed, and root's ssh leads from the first to the second."""
     cluster = lab.drbd()
-    a, b = cluster.nodes
-    each(cluster.nodes, lambda node: node.install(cluster.build))
-    key = a.run("ssh-keygen -q -t ed25519 -N '' -f /root/.ssh/id_ed25519; cat /root/.ssh/*.pub")
-    b.run(
-        f"""mkdir -p /root/.ssh /run/sshd; echo '{key}' >/root/.ssh/authorized_keys
-        /usr/sbin/sshd -o UsePAM=no -o ListenAddress={b.ip(1)}"""
-    )
-    host_key = b.run("cat /etc/ssh/ssh_host_ed25519_key.pub")
-    a.run(f"echo {b.ip(1)} bravo >>/etc/hosts; echo bravo {host_key} >/root/.ssh/known_hosts")
-    # In an emulator, a key exchange for each command would take most of the test's time.
-    sharing = "ControlMaster auto", "ControlPath /tmp/ssh-%h", "ControlPersist yes"
-    a.run(f"printf '%s\\n' {shlex.join(sharing)} >/root/.ssh/config; ssh bravo true >/tmp/ssh 2>&1")
+    install(cluster)
+    allow_ssh(cluster.a, [cluster.b])
     return cluster
 
 
@@ -64,6 +53,18 @@ def test_a_trial_makes_its_own_resource_and_leaves_the_hosts_as_they_were(lab):
     assert a.run("stat -c %a /tmp/drbd-rdma-trial.txt") == "600"
     assert [node.run(state) for node in cluster.nodes] == before
     assert [loaded(node) for node in cluster.nodes] == ["rust", "rust"]
+
+
+def test_a_trial_checks_data_and_failover_beside_a_running_resource(lab):
+    cluster = two_hosts(lab)
+    a = cluster.a
+    cluster.up(links=2, net={"ping-timeout": 30})
+    stop = cluster.start_writing("--rw=randwrite --bs=16k --rate=256k")
+    said = a.start(f"cd /tmp; drbd-rdma trial bravo --size 8 {QUICKLY}").wait(400)
+    assert verdicts(said) == ["passed data", "passed failover", "skipped failover", "skipped speed"]
+    stop()
+    cluster.settle()
+    assert a.log().count("drbd r0 bravo: conn( Connecting -> Connected )") == 1
 
 
 def with_a_named_resource(lab):
@@ -119,5 +120,6 @@ def test_a_trial_runs_on_a_blank_resource_and_accepts_it_again(lab):
         assert loaded(node) == "rust"
         assert not node.run("drbdadm --dry-run adjust scratch; ls /etc/depmod.d 2>&- || true")
         size = int(node.run("cat /sys/class/block/drbd99/size")) * 512
-        assert node.run(f"python3 -I /src/admin/disk.py foreign /dev/ram0 {size}") == "None"
+        ask = f"from admin import disk; print(disk.first_foreign('/dev/ram0', {size}))"
+        assert node.run(f'cd /src; python3 -B -c "{ask}"') == "None"
     each(cluster.nodes, lambda node: node.run("drbdadm down scratch"))

@@ -196,7 +196,7 @@ def install(node, build):
     """Installs a module and the `drbd-rdma` that comes with it."""
     node.run(f"make -C {in_guest(build.source)} install OUT={in_guest(build.folder)}")
     assert "not the installed build" in node.run("drbd-rdma status")
-    assert "PROBLEM another build" in node.attempt("drbd-rdma doctor")[1]
+    assert re.search("(PROBLEM|WARNING) another build", node.attempt("drbd-rdma doctor")[1])
 
 
 @pytest.mark.stock

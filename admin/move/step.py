@@ -1,0 +1,211 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""One change to the connection between two hosts, with the checks before and after it."""
+
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from .. import AdminError, hazards, paths, peers, resources, run, unfinished, waiting
+from ..cluster.nodes import Cluster, on_each
+from ..conf import files
+from ..conf.rewrite import Change
+from ..console import announce, stop_if_asked
+from ..definitions import Route
+from ..hazards import Hazard
+from ..linstor import Command, Pair
+from ..resources import Resource
+from .survey import Survey, needs_a_role_change, peer_in
+
+# Each resource that is up, as each node sees it.
+Views = dict[str, dict[str, Resource]]
+
+
+@dataclass(frozen=True)
+class Run:
+    cluster: Cluster
+    # "rdma" or "tcp".
+    transport: str
+    # The name of the folder for this run's copies of files.
+    name: str
+    seconds: int
+
+
+def look(cluster: Cluster, surveys: list[Survey]) -> Views:
+    names = [each.name for each in surveys]
+    hosts = sorted({host for each in surveys for host in each.views})
+    found = on_each(hosts, lambda host: cluster.hosts[host].call(resources.named, names))
+    for each in surveys:
+        if down := [host for host in each.views if each.name not in found[host]]:
+            raise AdminError(f"{each.name} has been taken down on {down[0]}")
+    return {
+        each.name: {h: found[h][each.name].as_defined(each.definitions[h]) for h in each.views}
+        for each in surveys
+        if each.views
+    }
+
+
+def _out_of_sync(name: str, host: str, view: Resource) -> Iterator[Hazard]:
+    """DRBD can lose writes in a reconnect. A Primary then has marks that it does not resync."""
+    for peer in view.peers if view.role == "Primary" else []:
+        for volume, disk in peer.disks.items():
+            both = {disk.state, view.disks[volume].state}
+            if disk.out_of_sync_kib and both == {hazards.CURRENT}:
+                command = f"drbdadm invalidate-remote --reset-bitmap=no {name}:{peer.name}/{volume}"
+                yield Hazard(
+                    f"{disk.out_of_sync_kib} KiB of volume {volume} differ between {host} and"
+                    f" {peer.name}, and DRBD does not resync them; on {host}, run '{command}'"
+                )
+
+
+def _unsettled(views: Views) -> list[Hazard]:
+    return [
+        hazard.about(name)
+        for name, by_host in views.items()
+        for host, view in by_host.items()
+        for hazard in (*hazards.unsettled(view, host), *_out_of_sync(name, host, view))
+    ]
+
+
+def settle(this: Run, surveys: list[Survey]) -> Views:
+    """Waits until these resources are connected and in sync everywhere, and returns their state."""
+    views: Views = {}
+
+    def unsettled() -> list[Hazard]:
+        views.update(look(this.cluster, surveys))
+        return _unsettled(views)
+
+    waiting.until_none(unsettled, this.seconds)
+    return views
+
+
+@dataclass
+class Step(ABC):
+    surveys: list[Survey]
+    pair: Pair
+    # Whether the connection drops for a moment.
+    reconnects: bool
+    new_route: Route | None
+
+    @abstractmethod
+    def _change(self, this: Run) -> None: ...
+
+    @abstractmethod
+    def _go_back_to_tcp(self, this: Run) -> None: ...
+
+    def _ends(self, views: Views) -> Iterator[tuple[str, str, resources.Peer]]:
+        for name, by_host in views.items():
+            for host, other in (self.pair, self.pair[::-1]):
+                yield name, host, peer_in(by_host[host], other)
+
+    def _wait_for_a_safe_moment(self, this: Run) -> None:
+        views = look(this.cluster, self.surveys)
+        down = {name for name, _, peer in self._ends(views) if not peer.connected}
+        # A connection that is down has nothing to lose.
+        if live := [each for each in self.surveys if each.name in views.keys() - down]:
+            views = {each.name: views[each.name] for each in live}
+            for name, by_host in (settle(this, live) if _unsettled(views) else views).items():
+                if reason := needs_a_role_change(name, by_host, self.pair):
+                    raise AdminError(f"{name}: {reason}")
+
+    def _wait_until_connected(self, this: Run, transport: str) -> None:
+        def missing() -> list[Hazard]:
+            return [
+                Hazard(f"{name} on {host} is not connected to {peer.name} over {transport.upper()}")
+                for name, host, peer in self._ends(look(this.cluster, self.surveys))
+                if not (peer.connected and peer.is_on(transport))
+            ]
+
+        waiting.until_none(missing, this.seconds)
+
+    def _wait_for_the_new_path(self, this: Run, route: Route) -> None:
+        def missing() -> list[Hazard]:
+            host = this.cluster.hosts[self.pair[0]]
+            return [
+                Hazard(f"the new path {route} of {each.name} is not up; see 'drbd-rdma doctor'")
+                for each in self.surveys
+                if each.views and route not in host.call(paths.established, each.name)
+            ]
+
+        waiting.until_none(missing, this.seconds)
+
+    def carry_out(self, this: Run) -> None:
+        if self.reconnects:
+            self._wait_for_a_safe_moment(this)
+        stop_if_asked()
+        names = [each.name for each in self.surveys]
+        about = ", ".join(names) or "LINSTOR"
+        announce(f"{about}: changing the connection between {' and '.join(self.pair)}.")
+
+        def note(host: str) -> None:
+            own = [each.name for each in self.surveys if host in each.hosts]
+            this.cluster.hosts[host].call(unfinished.note, own, self.pair)
+
+        on_each({host for each in self.surveys for host in each.hosts}, note)
+        try:
+            self._change(this)
+            self._wait_until_connected(this, this.transport)
+        except AdminError as error:
+            if this.transport != "rdma" or not self.reconnects:
+                raise
+            announce(f"{error}\nPutting this connection back on TCP.")
+            self._go_back_to_tcp(this)
+            self._wait_until_connected(this, "tcp")
+            raise AdminError(
+                f"RDMA did not work, and the connection is back on TCP: {error}"
+            ) from None
+        if self.new_route:
+            self._wait_for_the_new_path(this, self.new_route)
+
+
+@dataclass
+class FileStep(Step):
+    """For one resource whose files the administrator owns."""
+
+    change: Change
+    # From each host's preview: the digest that its file has after this step.
+    digests: dict[str, str] = field(default_factory=dict)
+
+    def _apply(self, this: Run, change: Change, digests: dict[str, str]) -> None:
+        [survey], hosts = self.surveys, this.cluster.hosts
+        definitions = survey.definitions
+
+        def edit(host: str) -> None:
+            hosts[host].call(files.apply, definitions[host], change, digests.get(host), this.name)
+
+        on_each(definitions, edit)
+        if not survey.views:
+            return
+        ends = [(hosts[a], definitions[b].own_id) for a, b in (self.pair, self.pair[::-1])]
+        is_left = False
+        for host, peer in ends:
+            is_left = host.call(peers.remove_if_replaced, survey.name, peer, is_left, this.seconds)
+        # Two C transports that start to dial at the same moment can reject each other for long.
+        for host, peer in ends:
+            host.call(peers.bring_in_line, survey.name, peer)
+
+    def _change(self, this: Run) -> None:
+        self._apply(this, self.change, self.digests)
+
+    def _go_back_to_tcp(self, this: Run) -> None:
+        [need] = (each for each in self.surveys[0].needs if each.pair == self.pair)
+        back = replace(self.change, transport=need.connection.tcp_transport, path=None)
+        self._apply(this, back, {})
+
+
+def tell_linstor(commands: list[Command]) -> None:
+    for command in commands:
+        announce(f"  {shlex.join(command)}")
+        run(*command)
+
+
+@dataclass
+class LinstorStep(Step):
+    commands: list[Command]
+    way_back: list[Command]
+
+    def _change(self, this: Run) -> None:
+        tell_linstor(self.commands)
+
+    def _go_back_to_tcp(self, this: Run) -> None:
+        tell_linstor(self.way_back)
