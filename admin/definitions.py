@@ -32,6 +32,15 @@ class Filter:
         return [name for name in names if self(name)]
 
 
+def spelled_as_in(names: Iterable[str], host: str) -> str:
+    """The name for the same host. As for drbdadm, case and a missing domain make no difference."""
+    for name in names:
+        one, other = name.lower(), host.lower()
+        if one == other or one == other.partition(".")[0] or other == one.partition(".")[0]:
+            return name
+    return host
+
+
 def address_of(endpoint: str) -> Address:
     """Takes `192.0.2.1:7789` or `[fe80::1%eth0]:7789`."""
     address = ip_address(endpoint.rpartition(":")[0].strip("[]").partition("%")[0])

@@ -187,6 +187,10 @@ def may_part(resource: Resource, own: str, primaries: set[str], pair: tuple[str,
         if disks[primary].client:
             # LINSTOR does not connect diskless nodes to each other.
             kept = [disks[primary], *(disk for disk in kept if not disk.client)]
-        if all(disk.client for disk in kept) or not _has_quorum(resource, [*disks.values()], kept):
+        # While a diskless peer is added again, it counts for a moment as a missing vote.
+        rejoining = disks | {lost: replace(disks[lost], client=False)}
+        if all(disk.client for disk in kept) or not all(
+            _has_quorum(resource, [*each.values()], kept) for each in (disks, rejoining)
+        ):
             return False
     return True

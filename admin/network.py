@@ -14,6 +14,7 @@ Network = IPv4Network | IPv6Network
 
 # No RDMA packet is larger than this.
 LARGEST_PACKET = 4096 + 96
+SMALL_PACKET = 84
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,11 @@ def _answers(interface: Interface, route: Route, size: int) -> bool:
     return attempt("ping", *options, "-I", source, target)[0]
 
 
+def answers_a_ping(route: Route) -> bool:
+    interface = interface_with(route.local)
+    return bool(interface and _answers(interface, route, SMALL_PACKET))
+
+
 def _fault_of_device(interface: str, port: devices.Port) -> str | None:
     if port.iwarp and modules.MASK.exists():
         return f"{port.device} is an iWARP device, which {TITLES['c']} cannot use"
@@ -128,7 +134,7 @@ def examine(route: Route, in_use: bool) -> Verdict:
         active = " with ".join(filter(None, ["active", port.roce_version]))
         text = f"{port.device} on {name} is {active}, and packets of {size} bytes get through"
         return Verdict(True, text)
-    if _answers(interface, route, 84):
+    if _answers(interface, route, SMALL_PACKET):
         text = (
             f"small packets get through, but none of {size} bytes; give {name}, the peer's"
             f" interface and every switch between them the same MTU ({interface.mtu} here)"

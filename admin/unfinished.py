@@ -17,12 +17,11 @@ def noted() -> dict[str, tuple[str, str]]:
     return {name: (hosts[0], hosts[1]) for name, hosts in notes.items() if len(hosts) == 2}
 
 
-def note(resources: list[str], pair: tuple[str, str]) -> None:
+def note(resources: list[str], pair: tuple[str, str] | None) -> None:
+    """None removes the note."""
     FOLDER.mkdir(parents=True, exist_ok=True)
     for name in resources:
-        replace_file(FOLDER / name, f"{' '.join(pair)}\n")
-
-
-def forget(resources: list[str]) -> None:
-    for name in resources:
-        (FOLDER / name).unlink(missing_ok=True)
+        if pair:
+            replace_file(FOLDER / name, f"{' '.join(pair)}\n")
+        else:
+            (FOLDER / name).unlink(missing_ok=True)

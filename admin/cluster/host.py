@@ -104,7 +104,10 @@ class Host:
     def call(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
         """Calls a function of this package there. It needs type annotations that `codec` knows."""
         if not self.destination:
-            return function(*arguments)
+            try:
+                return function(*arguments)
+            except OSError as error:
+                raise AdminError(f"on {self}: {error}") from None
         request = [function.__module__, function.__name__, arguments]
         line = self._ask(self.destination, codec.encode(request))
         try:

@@ -3,11 +3,11 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from .. import AdminError, config, network, release, resources, unfinished
-from ..definitions import Address, Definition, Filter
+from ..definitions import Address, Definition, Filter, spelled_as_in
 from ..network import Interface, Network
 from ..resources import Resource
 from .host import Host, own_name
@@ -61,19 +61,31 @@ class Cluster:
         while new := sorted(self._named(wanted) - {*self.hosts}):
             self.hosts |= {name: Host(name) for name in new}
             on_each(new, self._ask)
-        self.nodes = dict(sorted(self.nodes.items()))
+        self._unify_names()
 
     def refresh(self) -> None:
         self.nodes = on_each(self.nodes, lambda name: self.hosts[name].call(inventory))
+        self._unify_names()
+
+    def _unify_names(self) -> None:
+        """Files can spell a host's name in several ways. From here on, it has only one."""
+        self.nodes = dict(sorted(self.nodes.items()))
+        for node in self.nodes.values():
+            for name, each in node.definitions.items():
+                hosts = {n: spelled_as_in(self.hosts, host) for n, host in each.hosts.items()}
+                node.definitions[name] = replace(each, hosts=hosts)
 
     def _named(self, wanted: Filter) -> set[str]:
-        definitions = (each for node in self.nodes.values() for each in node.definitions.values())
-        return {host for each in definitions if wanted(each.name) for host in each.hosts.values()}
+        names = [*self.hosts]
+        for node in self.nodes.values():
+            for each in (each for each in node.definitions.values() if wanted(each.name)):
+                names += [h for h in each.hosts.values() if spelled_as_in(names, h) not in names]
+        return {*names}
 
     def _ask(self, name: str) -> None:
         try:
             node = self.hosts[name].call(inventory)
-            if node.name != name:
+            if spelled_as_in([name], node.name) != name:
                 raise AdminError(f"'ssh {name}' leads to a host that calls itself {node.name}")
             self.nodes[name] = node
         except AdminError as error:
@@ -97,5 +109,5 @@ class Cluster:
 
     def definitions(self, resource: str) -> dict[str, Definition]:
         """A resource as each node defines it, by the nodes' names."""
-        having = (node for node in self.nodes.values() if resource in node.definitions)
-        return {node.name: node.definitions[resource] for node in having}
+        found = {name: node.definitions.get(resource) for name, node in self.nodes.items()}
+        return {name: definition for name, definition in found.items() if definition}

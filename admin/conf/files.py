@@ -81,15 +81,13 @@ def _check(definition: Definition, change: Change, before: str, after: str) -> N
         raise AdminError("drbdadm reads the changed text differently from what was intended")
 
 
-def preview(changes: list[Change]) -> Preview:
+def preview(changes: list[tuple[Definition, Change]]) -> Preview:
     """Tries these changes one after the other, and changes nothing."""
-    definitions = {each.name: each for each in config.definitions()}
-    files = dict.fromkeys(definitions[each.resource].file for each in changes)
+    files = dict.fromkeys(definition.file for definition, _ in changes)
     originals = {file: _read(file) for file in files}
     texts, digests = dict(originals), []
     commands: dict[str, str] = {}
-    for change in changes:
-        definition = definitions[change.resource]
+    for definition, change in changes:
         name, text = definition.name, texts[definition.file]
         try:
             before = commands.get(name) or _commands_if(definition, text)

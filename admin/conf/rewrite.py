@@ -49,14 +49,15 @@ def _history(
 def rewrite(text: str, definition: Definition, change: Change) -> str:
     ids = {host: number for number, host in definition.hosts.items()}
     original, overrides = _history(text, change.resource, ids)
-    if (hosts := frozenset(change.pair)) not in overrides:
+    pair = [original.spelled(host) for host in change.pair]
+    if (hosts := frozenset(pair)) not in overrides:
         # A node's file need not have the connections between other nodes.
         return text
     to_rdma, written = change.transport == "rdma", original.transport(hosts)
     was_rdma = (definition.inherited_transport if written is None else written) == "rdma"
     paths = overrides[hosts].added_paths if to_rdma else ()
     if change.path:
-        ends = zip(change.pair, change.path, strict=True)
+        ends = zip(pair, change.path, strict=True)
         path = tuple(f'host "{host}" address {end.in_drbd_conf()};' for host, end in ends)
         paths += (path,) * (path not in paths)
     overrides[hosts] = Override(None if was_rdma == to_rdma else change.transport, paths)

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from .. import AdminError
+from ..definitions import spelled_as_in
 from . import marks, syntax
 from .marks import Edit
 from .syntax import Statement
@@ -28,11 +29,6 @@ class Override:
     added_paths: tuple[tuple[str, ...], ...] = ()
 
 
-def _hosts_in(connection: Statement) -> Hosts:
-    path = connection.find("path") or connection
-    return frozenset(host.words[1] for host in path.all("host"))
-
-
 class ResourceText:
     """One resource in the text of a file."""
 
@@ -47,15 +43,22 @@ class ResourceText:
         self.holders: dict[Hosts, Statement | None] = {}
         for mesh in self.section.all("connection-mesh"):
             self.holders |= {frozenset(pair): mesh for pair in self._pairs_in(mesh)}
-        self.holders |= {_hosts_in(each): each for each in self.section.all("connection")}
+        self.holders |= {self._hosts_in(each): each for each in self.section.all("connection")}
         self.holders = self.holders or {frozenset(self.hosts): None}
         first = self.section.children[0].start
         outer, inner = (marks.indent_at(text, place) for place in (self.section.start, first))
         self._step = inner.removeprefix(outer) or "    "
 
-    @staticmethod
-    def _pairs_in(mesh: Statement) -> list[tuple[str, str]]:
-        return list(itertools.combinations(mesh.all("hosts")[0].words[1:], 2))
+    def spelled(self, host: str) -> str:
+        """A host's name as its `on` section has it."""
+        return spelled_as_in(self.hosts, host)
+
+    def _hosts_in(self, connection: Statement) -> Hosts:
+        path = connection.find("path") or connection
+        return frozenset(self.spelled(host.words[1]) for host in path.all("host"))
+
+    def _pairs_in(self, mesh: Statement) -> list[tuple[str, str]]:
+        return list(itertools.combinations(map(self.spelled, mesh.all("hosts")[0].words[1:]), 2))
 
     def transport(self, hosts: Hosts) -> str | None:
         """The connection's transport, if the resource's own text sets one."""
@@ -142,7 +145,7 @@ class ResourceText:
             yield from self._for_all(transport)
             return
         for section in self.section.all("connection"):
-            yield from self._of_connection(section, overrides[_hosts_in(section)])
+            yield from self._of_connection(section, overrides[self._hosts_in(section)])
         for mesh in self.section.all("connection-mesh"):
             pairs = {pair: overrides[frozenset(pair)] for pair in self._pairs_in(mesh)}
             if {*pairs.values()} != {Override()}:
@@ -152,7 +155,7 @@ class ResourceText:
         if None in self.holders.values():
             # drbdadm makes up node ids only for a resource without a `connection` section.
             for host in (each for each in self.section.all("on") if not each.find("node-id")):
-                yield self._append(host, [f"node-id {ids[host.words[1]]};"])
+                yield self._append(host, [f"node-id {ids[spelled_as_in(ids, host.words[1])]};"])
             pair = self.hosts[0], self.hosts[1]
             yield self._append(self.section, self._written_out(pair, [], *overrides.values()))
 

@@ -3,14 +3,14 @@
 
 import time
 
-from .. import AdminError, hazards, lock, modules, unfinished
+from .. import AdminError, hazards, lock, modules
 from ..cluster.nodes import Cluster, on_each
 from ..conf.files import BACKUPS
 from ..console import announce, confirm, hold_signals, record, say
 from ..definitions import Filter
 from .jobs import Job
 from .proposal import Proposal
-from .step import FileStep, Run, settle, tell_linstor
+from .step import FileStep, Run, note, settle, tell_linstor
 from .survey import Goal
 
 # After a move has been killed, its agents first finish what they were asked.
@@ -29,19 +29,14 @@ def _load_transports(this: Run, jobs: list[Job]) -> None:
     )
 
 
-def _finish(this: Run, job: Job) -> None:
-    settle(this, job.surveys)
-    tell_linstor(job.closing)
-    hosts = {host for each in job.surveys for host in each.hosts}
-    on_each(hosts, lambda host: this.cluster.hosts[host].call(unfinished.forget, job.names))
-
-
 def _carry_out(this: Run, proposal: Proposal) -> None:
     _load_transports(this, proposal.jobs)
     for job in proposal.jobs:
         for step in job.steps:
             step.carry_out(this)
-        _finish(this, job)
+        settle(this, job.surveys)
+        tell_linstor(job.closing)
+        note(this, job.surveys, None)
     tell_linstor(proposal.closing)
 
 

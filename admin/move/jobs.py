@@ -68,7 +68,7 @@ def _paths_for(pair: Pair, needs: list[Need], goal: Goal, controller: Controller
 
 def for_two_nodes(
     pair: Pair, users: list[Survey], goal: Goal, controller: Controller
-) -> Job | None:
+) -> Step | None:
     """For a node connection in LINSTOR. `users` are all resources that the two nodes share."""
     needs = {each.name: need for each in users for need in each.needs if need.pair == pair}
     # A pinned resource gets the paths, but takes its transport from elsewhere.
@@ -81,8 +81,10 @@ def for_two_nodes(
             controller.set_for_nodes(pair, controller.value_for_nodes(goal.transport, definitions))
         )
         before = controller.transport_of(pair)
-        back = [controller.set_for_nodes(pair, None if before == "rdma" else before)]
+        # An interrupted run may have set the property already.
+        is_ours = before == goal.transport == "rdma"
+        back = [controller.set_for_nodes(pair, None if is_ours else before)]
     if not commands and not any(needs[each.name].is_due for each in free):
         return None
     new_route = next((each.new_route for each in needs.values() if each.new_route), None)
-    return Job(free, [LinstorStep(free, pair, changes, new_route, commands, back)])
+    return LinstorStep(free, pair, changes, new_route, commands, back)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .. import AdminError, check_modules, linstor, peers, probe, rping
+from .. import AdminError, check_modules, linstor, network, paths, peers, probe, rping
 from ..cluster.nodes import Cluster, on_each
 from ..conf import files
 from ..definitions import Filter, Route
@@ -13,7 +13,7 @@ from ..findings import Level
 from ..linstor import Command, Controller, Pair
 from . import jobs
 from .jobs import Job
-from .step import FileStep, LinstorStep
+from .step import FileStep, LinstorStep, Step
 from .survey import Goal, Survey
 
 
@@ -81,6 +81,19 @@ class Proposal:
             for name in names if finding.level == Level.PROBLEM else []:
                 self._skip(name, f"from {pair[0]} to {pair[1]}, {finding}")
 
+    def _check_first_paths(self, surveys: list[Survey]) -> None:
+        """The way to TCP removes the added paths, so the first path must reach the peer."""
+        answers: dict[Route, bool] = {}
+        for survey in (each for each in surveys if each.views):
+            for need in (n for n in survey.needs if n.reconnects and not n.is_down):
+                first, *others = need.connection.routes
+                call = self.cluster.hosts[need.pair[0]].call
+                if others and first not in answers:
+                    is_up = first in call(paths.established, survey.name)
+                    answers[first] = is_up or call(network.answers_a_ping, first)
+                if others and not answers[first]:
+                    self._skip(survey.name, f"its first path, {first}, does not work; repair it")
+
     def _add_own_files(self, surveys: list[Survey]) -> None:
         """Each node tries its edits in their order. If one fails, all start again without it."""
         while True:
@@ -104,13 +117,15 @@ class Proposal:
 
     def _previews(self, steps: dict[str, list[FileStep]]) -> dict[str, files.Preview]:
         def on(host: str) -> files.Preview:
-            return self.cluster.hosts[host].call(files.preview, [s.change for s in steps[host]])
+            return self.cluster.hosts[host].call(
+                files.preview, [(s.surveys[0].definitions[host], s.change) for s in steps[host]]
+            )
 
         return on_each(sorted(steps), on)
 
-    def _add_node_connection(
+    def _for_node_connection(
         self, pair: Pair, surveys: list[Survey], controller: Controller, blocked: list[str]
-    ) -> None:
+    ) -> Step | None:
         """`blocked` has the resources that cannot move for a reason of their own."""
         needs = {each.name: need for each in surveys for need in each.needs if need.pair == pair}
         first, second = (self.cluster.nodes[host].definitions for host in pair)
@@ -121,12 +136,13 @@ class Proposal:
             if held := [name for name in shared if name in blocked]:
                 raise AdminError(f"{linstor.AT_ONCE}, and {_listed(held)} cannot move")
             users = [each for each in surveys if each.name in needs]
-            self.jobs += filter(None, [jobs.for_two_nodes(pair, users, self.goal, controller)])
+            return jobs.for_two_nodes(pair, users, self.goal, controller)
         except AdminError as error:
             for name, need in needs.items():
                 is_affected = need.new_route or (need.is_due and name not in controller.pinned)
                 if is_affected and name not in blocked:
                     self._skip(name, f"between {_listed([*pair])}: {error}")
+            return None
 
     def _add_linstor(self, surveys: list[Survey]) -> None:
         controller = Controller.ask()
@@ -137,8 +153,12 @@ class Proposal:
                 except AdminError as error:
                     self._skip(survey.name, str(error))
         needs, blocked = [need for each in surveys for need in each.needs], [*self.skipped]
-        for pair in dict.fromkeys(need.pair for need in sorted(needs, key=lambda n: not n.is_down)):
-            self._add_node_connection(pair, surveys, controller, blocked)
+        pairs = dict.fromkeys(need.pair for need in sorted(needs, key=lambda n: not n.is_down))
+        found = (self._for_node_connection(pair, surveys, controller, blocked) for pair in pairs)
+        # These are one job, because a resource may be whole again only after the last of them.
+        if steps := list(filter(None, found)):
+            changed = {each.name: each for step in steps for each in step.surveys}
+            self.jobs.append(Job([*changed.values()], steps))
         if self.goal.transport == "tcp":
             hosts = sorted({host for each in surveys for host in each.hosts})
             self.closing = controller.remove_unused_interfaces(hosts)
@@ -157,9 +177,13 @@ class Proposal:
         self._check_nodes(self._able(surveys))
         if goal.transport == "rdma":
             self._probe(self._able(surveys))
+        else:
+            self._check_first_paths(self._able(surveys))
         self._add_own_files([each for each in surveys if not each.by_linstor])
         if owned := [each for each in surveys if each.by_linstor]:
             self._add_linstor(owned)
+        for survey in (each for each in surveys if each.left_out):
+            self._skip(survey.name, "only its connections that are down change", *survey.left_out)
         return self
 
     def describe(self) -> Iterator[str]:

@@ -79,6 +79,16 @@ def settle(this: Run, surveys: list[Survey]) -> Views:
     return views
 
 
+def note(this: Run, surveys: list[Survey], pair: Pair | None) -> None:
+    """Notes on all their nodes which connection of these resources is changing, if any."""
+
+    def on(host: str) -> None:
+        own = [each.name for each in surveys if host in each.hosts]
+        this.cluster.hosts[host].call(unfinished.note, own, pair)
+
+    on_each({host for each in surveys for host in each.hosts}, on)
+
+
 @dataclass
 class Step(ABC):
     surveys: list[Survey]
@@ -91,14 +101,16 @@ class Step(ABC):
     def _change(self, this: Run) -> None: ...
 
     @abstractmethod
-    def _go_back_to_tcp(self, this: Run) -> None: ...
+    def _take_back(self, this: Run) -> None:
+        """Gives the connection the transport that it had."""
 
     def _ends(self, views: Views) -> Iterator[tuple[str, str, resources.Peer]]:
         for name, by_host in views.items():
             for host, other in (self.pair, self.pair[::-1]):
                 yield name, host, peer_in(by_host[host], other)
 
-    def _wait_for_a_safe_moment(self, this: Run) -> None:
+    def _wait_for_a_safe_moment(self, this: Run) -> bool:
+        """Tells whether the connection works now, for any of the resources."""
         views = look(this.cluster, self.surveys)
         down = {name for name, _, peer in self._ends(views) if not peer.connected}
         # A connection that is down has nothing to lose.
@@ -107,6 +119,7 @@ class Step(ABC):
             for name, by_host in (settle(this, live) if _unsettled(views) else views).items():
                 if reason := needs_a_role_change(name, by_host, self.pair):
                     raise AdminError(f"{name}: {reason}")
+        return bool(live)
 
     def _wait_until_connected(self, this: Run, transport: str) -> None:
         def missing() -> list[Hazard]:
@@ -130,30 +143,23 @@ class Step(ABC):
         waiting.until_none(missing, this.seconds)
 
     def carry_out(self, this: Run) -> None:
-        if self.reconnects:
-            self._wait_for_a_safe_moment(this)
+        worked = self.reconnects and self._wait_for_a_safe_moment(this)
         stop_if_asked()
-        names = [each.name for each in self.surveys]
-        about = ", ".join(names) or "LINSTOR"
+        about = ", ".join(each.name for each in self.surveys) or "LINSTOR"
         announce(f"{about}: changing the connection between {' and '.join(self.pair)}.")
-
-        def note(host: str) -> None:
-            own = [each.name for each in self.surveys if host in each.hosts]
-            this.cluster.hosts[host].call(unfinished.note, own, self.pair)
-
-        on_each({host for each in self.surveys for host in each.hosts}, note)
+        note(this, self.surveys, self.pair)
         try:
             self._change(this)
             self._wait_until_connected(this, this.transport)
         except AdminError as error:
-            if this.transport != "rdma" or not self.reconnects:
+            if not (worked or (self.reconnects and this.transport == "rdma")):
                 raise
-            announce(f"{error}\nPutting this connection back on TCP.")
-            self._go_back_to_tcp(this)
-            self._wait_until_connected(this, "tcp")
-            raise AdminError(
-                f"RDMA did not work, and the connection is back on TCP: {error}"
-            ) from None
+            old = "tcp" if this.transport == "rdma" else "rdma"
+            announce(f"{error}\nPutting this connection back on {old.upper()}.")
+            self._take_back(this)
+            self._wait_until_connected(this, old)
+            note(this, self.surveys, None)
+            raise AdminError(f"{error}; the connection is back on {old.upper()}") from None
         if self.new_route:
             self._wait_for_the_new_path(this, self.new_route)
 
@@ -173,7 +179,9 @@ class FileStep(Step):
         def edit(host: str) -> None:
             hosts[host].call(files.apply, definitions[host], change, digests.get(host), this.name)
 
-        on_each(definitions, edit)
+        # A second run looks at the files of the two ends, so those are written last.
+        on_each(definitions.keys() - {*self.pair}, edit)
+        on_each(self.pair, edit)
         if not survey.views:
             return
         ends = [(hosts[a], definitions[b].own_id) for a, b in (self.pair, self.pair[::-1])]
@@ -187,10 +195,10 @@ class FileStep(Step):
     def _change(self, this: Run) -> None:
         self._apply(this, self.change, self.digests)
 
-    def _go_back_to_tcp(self, this: Run) -> None:
+    def _take_back(self, this: Run) -> None:
         [need] = (each for each in self.surveys[0].needs if each.pair == self.pair)
-        back = replace(self.change, transport=need.connection.tcp_transport, path=None)
-        self._apply(this, back, {})
+        old = need.connection.tcp_transport if this.transport == "rdma" else "rdma"
+        self._apply(this, replace(self.change, transport=old, path=None), {})
 
 
 def tell_linstor(commands: list[Command]) -> None:
@@ -207,5 +215,5 @@ class LinstorStep(Step):
     def _change(self, this: Run) -> None:
         tell_linstor(self.commands)
 
-    def _go_back_to_tcp(self, this: Run) -> None:
+    def _take_back(self, this: Run) -> None:
         tell_linstor(self.way_back)

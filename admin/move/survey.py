@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .. import AdminError, hazards, release
 from ..cluster import compare
 from ..cluster.nodes import Cluster
-from ..definitions import Connection, Endpoint, Route
+from ..definitions import Connection, Endpoint, Route, spelled_as_in
 from ..linstor import Pair
 from ..network import Network
 from ..resources import Peer, Resource
@@ -74,8 +74,11 @@ class Survey:
         }
         # An interrupted run can have left an older note on some nodes.
         notes = (cluster.nodes[host].unfinished.get(name) for host in self.definitions)
-        self.unfinished = {pair for pair in notes if pair}
+        spelled = (sorted(spelled_as_in(self.hosts, h) for h in pair) for pair in notes if pair)
+        self.unfinished = {(first, second) for first, second in spelled}
         self.needs: list[Need] = []
+        # Why some of its connections are not in `needs`.
+        self.left_out: list[str] = []
 
     def _need(self, pair: Pair) -> Need | None:
         ends = [self.definitions[a].connection_to(b) for a, b in (pair, pair[::-1])]
@@ -120,17 +123,26 @@ class Survey:
         for need in self.needs if self.goal.transport == "rdma" else []:
             if need.connection.tls:
                 yield f"{' to '.join(need.pair)} has 'tls yes', which RDMA does not support"
-        if self.unfinished:
-            # The earlier run has checked the rest, and each step checks it again.
-            return
+        # The way back has to be open when it is RDMA that does not work. After an interruption,
+        # the first steps repair the resource, and the later ones wait until it is in sync.
+        repairs = self.goal.transport == "tcp" and any(need.is_down for need in self.needs)
         for host, view in self.views.items():
-            # The way back has to be open when it is RDMA that does not work.
-            if self.goal.transport == "rdma" or not any(need.is_down for need in self.needs):
+            if not (repairs or self.unfinished):
                 yield from map(str, hazards.unsettled(view, host))
-            elif alone := [peer.name for peer in view.peers if peer.state == "StandAlone"]:
-                yield f"{host} has been disconnected from {alone[0]}; connect it first"
-        for need in (each for each in self.needs if each.reconnects and not each.is_down):
-            yield from filter(None, [needs_a_role_change(self.name, self.views, need.pair)])
+                continue
+            for peer in view.peers:
+                if peer.state == "StandAlone" and {host, peer.name} not in changing:
+                    yield f"{host} has been disconnected from {peer.name}; connect it first"
+
+    def _of_the_roles(self) -> list[str]:
+        live = (each for each in self.needs if each.reconnects and not each.is_down)
+        found = [*filter(None, (needs_a_role_change(self.name, self.views, n.pair) for n in live))]
+        down = [each for each in self.needs if each.is_down and each.is_due]
+        if found and down and not self.by_linstor:
+            # These cost nothing, and the resource needs them most.
+            self.needs, self.left_out = down, found
+            return []
+        return found
 
     def obstacles(self) -> list[str]:
         """Also fills in `needs`, in the order in which the connections are best changed."""
@@ -141,7 +153,9 @@ class Survey:
             self.needs = sorted(needs, key=self._place)
         except AdminError as error:
             return [str(error)]
-        return list(dict.fromkeys(self._of_the_state())) if self.is_due else []
+        if not self.is_due:
+            return []
+        return list(dict.fromkeys([*self._of_the_state(), *self._of_the_roles()]))
 
     def _has_arrived(self) -> bool:
         """Whether a resource that cannot be changed does not need it either."""

@@ -55,7 +55,7 @@ class Site:
         """Returns the diff."""
         ends = tuple(Endpoint(ip_address(f"198.51.100.{host[1]}"), 7789) for host in pair)
         change = Change("r0", tuple(pair), transport, ends if add else None)
-        preview = files.preview([change])
+        preview = files.preview([(self.definition(), change)])
         assert not preview.refused, self.text()
         files.apply(self.definition(), change, preview.digests[0], "run")
         return "\n".join(preview.diffs)
@@ -186,7 +186,7 @@ def test_what_somebody_has_written_between_the_marks_is_kept(site, edit):
 def test_a_file_that_is_edited_after_the_preview_is_left_alone(site):
     site.write(MESH)
     change = Change("r0", PAIRS[0], "rdma")
-    [digest] = files.preview([change]).digests
+    [digest] = files.preview([(site.definition(), change)]).digests
     site.write(f"{MESH}# later\n")
     with pytest.raises(AdminError, match="has been edited since"):
         files.apply(site.definition(), change, digest, "run")
@@ -197,7 +197,7 @@ def test_an_edit_that_drbdadm_reads_differently_is_refused(site, monkeypatch):
     site.write(MESH)
     everywhere = MESH.replace("protocol C;", "transport rdma;")
     monkeypatch.setattr(files, "rewrite", lambda *_: everywhere)
-    _, reason = files.preview([Change("r0", PAIRS[0], "rdma")]).refused
+    _, reason = files.preview([(site.definition(), Change("r0", PAIRS[0], "rdma"))]).refused
     assert "differently from what was intended" in reason
 
 
@@ -207,6 +207,19 @@ def test_a_diff_shows_no_secret_and_no_control_character(site):
     diff = site.change(["n1", "n2"], "rdma", add=True)
     assert "198.51.100.2:7789" in diff
     assert not any(text in diff for text in ("hunter", "\x1b"))
+
+
+def test_host_names_are_compared_as_drbdadm_does(site):
+    original = MESH.replace("on n1", "on N1.example.com").replace(
+        "hosts n1 n2", "hosts n1 n2.example"
+    )
+    site.write(original)
+    pair = "N1.example.com", "n2"
+    site.change(pair, "rdma", add=True)
+    assert site.state(["n1"]) == {("n1", "n2"): (True, 2), ("n1", "n3"): (False, 1)}
+    site.change(pair, "tcp")
+    assert site.text() == original
+    assert definitions.spelled_as_in(["n1.a", "n1.b"], "N1.b") == "n1.b"
 
 
 def test_a_transport_from_a_template_is_inherited(site):

@@ -28,6 +28,10 @@ def move(site, command, kills=()):
         a.run(f"echo {verb} >/tmp/kill-at")
         killed = a.start(f"sh -c 'echo $$ >/tmp/move.pid; exec {command}' || echo status $?")
         assert killed.wait(600).endswith("status 137")
+        if verb == "new-peer":
+            advice = a.attempt("drbd-rdma doctor", timeout=90)[1]
+            assert "half done; run 'drbd-rdma move' again" in advice
+            assert "; run 'drbdadm adjust" not in advice
         # Only the connection that was being changed may differ from the files.
         for node in site.nodes:
             pending = node.run("drbdadm --dry-run adjust all", timeout=60).splitlines()
@@ -83,14 +87,23 @@ def test_a_move_skips_what_is_not_safe_and_stops_at_a_surprise(lab):
     b.start(f"timeout 60 rping -s -P -a {b.ip()} -p 7000 & echo $! >/tmp/rping.pid; wait")
     status, said = a.attempt("drbd-rdma move --yes --timeout 10 -r r0", timeout=180)
     b.run("kill $(cat /tmp/rping.pid) || true")
-    assert (status, "RDMA did not work, and the connection is back on TCP" in said) == (1, True)
+    assert (status, "the connection is back on TCP" in said) == (1, True)
     assert transports(c) == ["tcp"] * 4
     assert re.findall(r"\w+  r0.res", c.run("cd /etc/drbd.d; md5sum r0.res"))[0] in files[2]
-    assert "is half done; run 'drbd-rdma move' again" in c.attempt("drbd-rdma doctor", 60)[1]
 
     status, said = a.attempt("drbd-rdma move --yes", timeout=240)
     assert (status, "The move is done, except for:\nr1: skipped" in said) == (1, True)
     assert transports(c) == ["rdma", "rdma", "tcp", "tcp"]
+
+    # RDMA stops working on one node, and the way back must still be open.
+    c.delete_device()
+    cluster = site.cluster
+    a.wait_for("the loss", lambda: cluster.states(c)[:2] == ["Connecting"] * 2, 90, pause=1)
+    a.run("drbdadm disconnect r0:bravo")
+    assert "alfa has been disconnected from bravo" in failure(a, f"{BACK} -r r0")
+    a.run("drbdadm connect r0:bravo")
+    assert a.run(f"{BACK} -r r0", timeout=240).endswith("The move is done.")
+    assert transports(c) == ["tcp"] * 4
     assert "role( Primary -> Secondary )" not in a.log()
     site.finish()
 
@@ -103,6 +116,11 @@ def test_under_linstor_a_move_uses_node_connections_and_keeps_the_resync_setting
     move(site, THERE)
     site.check_on("rdma", paths=2)
     assert all(each.count("resync-rate") == 6 for each in site.settings())
+    site.cluster.links[0].cut = True
+    site.cluster.wait_paths(3, timeout=90)
+    assert "its first path, 192.0.2.1 - 192.0.2.2, does not work" in failure(site.cluster.a, BACK)
+    site.cluster.links[0].mend()
+    site.cluster.wait_paths(6, timeout=90)
     move(site, BACK)
     site.check_on("tcp", paths=1)
     assert site.settings() == settings

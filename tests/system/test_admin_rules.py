@@ -165,6 +165,7 @@ def outline(nodes, **settings):
         ("U* U*", {}, "-1 01 +1"),
         ("U* U", {"net": {"fencing": "resource-only"}}, "-0 01 +0"),
         ("U* U U", {"quorum": "all"}, "12 -0 +2 01 -2 +1 02 -1 +0"),
+        ("U* U C", {"quorum": "all"}, "12 01 -0 +1 02 -1 +0"),
         ("U* U ?", MAJORITY, "02"),
         ("U ? ?", {}, "01 02"),
         ("C* U U C", MAJORITY, "12 13 23 -0 +1 01 02 03 -1 +0"),
