@@ -9,7 +9,7 @@ from administering import ON_INSTALLED_NODES, install, installed, loaded, manual
 pytestmark = ON_INSTALLED_NODES
 
 # Of the lab's root, these would only take time.
-UNUSED = "ssh.service prometheus-node-exporter.service getty.target e2scrub_reap.service"
+UNUSED = "ldconfig.service prometheus-node-exporter.service getty.target e2scrub_reap.service"
 
 
 @pytest.mark.parametrize("is_late", [False, True], ids=["device in time", "device late"])
@@ -25,7 +25,7 @@ def test_resources_start_by_themselves_after_a_reboot(lab, is_late):
     cluster.b = b
     install(cluster, [b])
     b.run(
-        f"""echo {shlex.quote(conf)} >/etc/drbd.conf
+        f"""echo {shlex.quote(conf)} >/etc/drbd.conf; echo {b.name} >/etc/hostname
         modprobe brd rd_nr=4 rd_size=8192; drbdadm create-md --force --max-peers=2 all
         {manual("day-two", "The order at boot")[0]}
         systemctl mask {UNUSED}; rmmod drbd 2>&- || true; test ! -e /proc/drbd""",
@@ -35,9 +35,9 @@ def test_resources_start_by_themselves_after_a_reboot(lab, is_late):
         b.delete_device()
     b.become_systemd()
     if is_late:
-        b.wait_for_message("r1 alfa: .* no RDMA device has the local address", timeout=180)
+        b.wait_for_message("r1 alfa: .* no RDMA device has the local address", timeout=120)
         b.add_device()
-    cluster.wait_state(a, connected=True, timeout=180)
+    cluster.wait_state(a, connected=True, timeout=120)
     b.runs = loaded(b)
     assert (b.runs, b.run("cat /proc/1/comm")) == ("rust", "systemd")
     stop()

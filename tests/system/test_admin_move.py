@@ -82,11 +82,12 @@ def test_a_move_skips_what_is_not_safe_and_stops_at_a_surprise(lab):
     assert "+++ /etc/drbd.d/r0.res" in said
     assert said.endswith("add --yes to go ahead without a terminal")
 
-    # The probe gets through, but DRBD's port is taken on one node.
-    b.run("modprobe rdma_ucm")
-    b.start(f"timeout 60 rping -s -P -a {b.ip()} -p 7000 & echo $! >/tmp/rping.pid; wait")
+    # The probe gets through, but DRBD's port is taken on both ends of the first connection.
+    for node in (b, c):
+        node.start(f"echo $$ >/tmp/rping.pid; exec rping -s -P -a {node.ip()} -p 7000")
     status, said = a.attempt("drbd-rdma move --yes --timeout 10 -r r0", timeout=180)
-    b.run("kill $(cat /tmp/rping.pid) || true")
+    for node in (b, c):
+        node.run("kill $(cat /tmp/rping.pid)")
     assert (status, "the connection is back on TCP" in said) == (1, True)
     assert transports(c) == ["tcp"] * 4
     assert re.findall(r"\w+  r0.res", c.run("cd /etc/drbd.d; md5sum r0.res"))[0] in files[2]
