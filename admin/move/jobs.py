@@ -74,8 +74,10 @@ def for_two_nodes(
     # A pinned resource gets the paths, but takes its transport from elsewhere.
     free = [each for each in users if each.name not in controller.pinned]
     commands, back = _paths_for(pair, [*needs.values()], goal, controller), []
-    changes = any(needs[each.name].reconnects for each in free)
-    if changes:
+    # When the last path goes, `drbdadm adjust` disconnects unless the usual path is the same.
+    reconnects = goal.transport == "tcp" and bool(commands)
+    if any(needs[each.name].reconnects for each in free):
+        reconnects = True
         definitions = [each.definitions[pair[0]] for each in free]
         commands.append(
             controller.set_for_nodes(pair, controller.value_for_nodes(goal.transport, definitions))
@@ -87,4 +89,4 @@ def for_two_nodes(
     if not commands and not any(needs[each.name].is_due for each in free):
         return None
     new_route = next((each.new_route for each in needs.values() if each.new_route), None)
-    return LinstorStep(free, pair, changes, new_route, commands, back)
+    return LinstorStep(users, pair, reconnects, new_route, commands, back)

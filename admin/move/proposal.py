@@ -207,7 +207,7 @@ class Proposal:
             lines += map(shlex.join, job.closing)
             alike.setdefault(tuple(lines), []).extend(job.names)
         for common, names in alike.items():
-            yield "\n  ".join([f"{', '.join(names) or 'LINSTOR'}:", *common])
+            yield "\n  ".join([f"{', '.join(names)}:", *common])
         yield from map(shlex.join, self.closing)
         if self.done:
             yield f"{', '.join(self.done)}: nothing to change"

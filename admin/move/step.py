@@ -121,12 +121,15 @@ class Step(ABC):
                     raise AdminError(f"{name}: {reason}")
         return bool(live)
 
-    def _wait_until_connected(self, this: Run, transport: str) -> None:
+    def _wait_until_connected(self, this: Run, transport: str | None) -> None:
+        """None accepts any transport."""
+        over = f" over {transport.upper()}" if transport else ""
+
         def missing() -> list[Hazard]:
             return [
-                Hazard(f"{name} on {host} is not connected to {peer.name} over {transport.upper()}")
+                Hazard(f"{name} on {host} is not connected to {peer.name}{over}")
                 for name, host, peer in self._ends(look(this.cluster, self.surveys))
-                if not (peer.connected and peer.is_on(transport))
+                if not (peer.connected and (not transport or peer.is_on(transport)))
             ]
 
         waiting.until_none(missing, this.seconds)
@@ -145,7 +148,7 @@ class Step(ABC):
     def carry_out(self, this: Run) -> None:
         worked = self.reconnects and self._wait_for_a_safe_moment(this)
         stop_if_asked()
-        about = ", ".join(each.name for each in self.surveys) or "LINSTOR"
+        about = ", ".join(each.name for each in self.surveys)
         announce(f"{about}: changing the connection between {' and '.join(self.pair)}.")
         note(this, self.surveys, self.pair)
         try:
@@ -157,7 +160,7 @@ class Step(ABC):
             old = "tcp" if this.transport == "rdma" else "rdma"
             announce(f"{error}\nPutting this connection back on {old.upper()}.")
             self._take_back(this)
-            self._wait_until_connected(this, old)
+            self._wait_until_connected(this, None)
             note(this, self.surveys, None)
             raise AdminError(f"{error}; the connection is back on {old.upper()}") from None
         if self.new_route:

@@ -12,6 +12,8 @@ import sys
 from pathlib import Path
 
 STATE = Path("/tmp/linstor.json")
+# In drbd-utils 9.34, a wait of `adjust` fails if an event arrives just as it starts.
+ADJUST = "drbdadm --dry-run adjust all | sed '/ wait-/d' | sh -e"
 NET, RESYNC = "DrbdOptions/Net/", "DrbdOptions/PeerDevice/"
 
 
@@ -135,7 +137,7 @@ def main(words):
     before = {name: script_for(state, name) for name in state["nodes"]}
     execute(state, words)
     satellites = [
-        subprocess.Popen(["ssh", node["host"], f"set -e; {script}/usr/sbin/drbdadm adjust all"])
+        subprocess.Popen(["ssh", node["host"], f"set -e; {script}{ADJUST}"])
         for name, node in state["nodes"].items()
         if (script := script_for(state, name)) != before[name]
     ]

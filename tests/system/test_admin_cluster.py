@@ -41,7 +41,8 @@ def test_one_node_checks_probes_and_switches_with_what_the_others_know(lab):
 
     cluster.write_config(c)
     stop = cluster.start_writing("--rw=randwrite --bs=16k --rate=512k")
-    cluster.reconnect()
+    a.run("drbdadm connect r0:charlie")
+    cluster.wait_connected()
     b.run(
         manual("day-two", "Rolling upgrades")[0].splitlines()[-1].replace("rust", "c"), timeout=180
     )

@@ -100,9 +100,9 @@ def test_a_move_skips_what_is_not_safe_and_stops_at_a_surprise(lab):
     c.delete_device()
     cluster = site.cluster
     a.wait_for("the loss", lambda: cluster.states(c)[:2] == ["Connecting"] * 2, 90, pause=1)
-    a.run("drbdadm disconnect r0:bravo")
-    assert "alfa has been disconnected from bravo" in failure(a, f"{BACK} -r r0")
-    a.run("drbdadm connect r0:bravo")
+    a.run("drbdadm disconnect r0:charlie")
+    assert "alfa has been disconnected from charlie" in failure(a, f"{BACK} -r r0")
+    a.run("drbdadm connect r0:charlie")
     assert a.run(f"{BACK} -r r0", timeout=240).endswith("The move is done.")
     assert transports(c) == ["tcp"] * 4
     assert "role( Primary -> Secondary )" not in a.log()
