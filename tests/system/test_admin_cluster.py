@@ -48,7 +48,7 @@ def test_one_node_checks_probes_and_switches_with_what_the_others_know(lab):
     )
     b.runs = loaded(b)
     assert b.runs == "c"
-    assert b.run("drbdadm dstate r0") == "UpToDate/UpToDate\nUpToDate/UpToDate"
+    assert re.findall(r"disk:(\w+)", b.run("drbdsetup status")) == ["UpToDate"] * 3
     stop()
     cluster.settle()
 
