@@ -37,7 +37,8 @@ class PathState:
     device: str | None = None
     port: int | None = None
     mtu: int | None = None
-    tos: int | None = None
+    # A number, or "default".
+    tos: int | str | None = None
     reconnects: int | None = None
     failures: int | None = None
     last_error: str | None = None
