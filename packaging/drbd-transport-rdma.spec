@@ -70,7 +70,7 @@ make install-tool DESTDIR=%{buildroot} prefix=/usr
 sed -i '1s|.*|#!%{python}|' %{buildroot}/usr/share/%{name}/drbd-rdma
 install -D -m 644 -t %{buildroot}/usr/lib/depmod.d packaging/zz-%{name}.conf
 install -D -m 644 -t %{buildroot}/usr/share/doc/%{name} \
-	CHANGELOG.md LICENSE README.md docs/*.md
+	CHANGELOG.md LICENSE README.md docs/*.md docs/*.svg
 %if %{defined kernel}
 cp -a module/usr %{buildroot}
 %else
