@@ -47,7 +47,9 @@ def test_records_come_back_with_their_types():
         {"r0": ("alfa", "bravo")},
         [Interface("eth0", 9000, (ip_interface("192.0.2.1/24"), ip_interface("fe80::1/64")))],
     )
-    path = PathState("r0", "7", "a", "b", "up", tos="default", share=1.0, others={"one": 1, "text": "1"})
+    path = PathState(
+        "r0", "7", "a", "b", "up", tos="default", share=1.0, others={"one": 1, "text": "1"}
+    )
     for kind, value in (
         (nodes.Inventory, inventory),
         (PathState, path),
