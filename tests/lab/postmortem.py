@@ -8,7 +8,10 @@ That works without the guest's shell and scheduler, and even while its interrupt
 import re
 from dataclasses import dataclass
 
-BOOT_OPTIONS = "unknown_nmi_panic panic_sys_info=tasks,locks,all_bt panic_console_replay"
+# Linux 6.12 and 6.1 know only `panic_print`, whose bits ask for the same as the next two options.
+BOOT_OPTIONS = (
+    "unknown_nmi_panic panic_print=0x69 panic_sys_info=tasks,locks,all_bt panic_console_replay"
+)
 
 PANIC = re.compile(r".*Kernel panic.*")
 INJECTED = "NMI: Not continuing"
