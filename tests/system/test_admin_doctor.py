@@ -118,7 +118,7 @@ def test_what_costs_speed_or_safety_is_a_warning_and_the_tool_behaves_in_a_pipe(
     cluster = lab.drbd()
     a, b = cluster.nodes
     a.unload()
-    a.load("rust", cluster.build, "tos=0b1101010")
+    a.load("rust", cluster.build, "tos=0x6a")
     assert a.run(f"cat /sys/module/{NAME}/parameters/tos") == "106"
     install(cluster)
     a.run("echo 'global { usage-count no; }' >/etc/drbd.conf")
