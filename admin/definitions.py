@@ -107,9 +107,10 @@ class Connection:
     def tls(self) -> bool:
         return self.options.get("tls") == "yes"
 
-    @property
-    def tcp_transport(self) -> str:
-        """What DRBD uses if no transport is named. Naming `tcp` would turn load balancing off."""
+    def transport_for(self, kind: str) -> str:
+        """The name that gives this connection "rdma" or "tcp". `tcp` turns load balancing off."""
+        if kind == "rdma":
+            return kind
         return "lb-tcp" if self.options.get("load-balance-paths") == "yes" else "tcp"
 
     @property

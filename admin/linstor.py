@@ -52,13 +52,14 @@ def _free_name(taken: Container[str]) -> str:
     return next(name for name in names if name not in taken)
 
 
-def tcp_name(definitions: list[Definition]) -> str:
-    names = {c.tcp_transport for definition in definitions for c in definition.connections}
+def transport_for(kind: str, definitions: list[Definition]) -> str:
+    """The one name that gives all these connections "rdma" or "tcp"."""
+    names = {c.transport_for(kind) for definition in definitions for c in definition.connections}
     if len(names) > 1:
         raise AdminError(
             "only some of these connections have 'load-balance-paths'; make them alike"
         )
-    return names.pop() if names else "tcp"
+    return names.pop() if names else kind
 
 
 @dataclass
@@ -108,9 +109,8 @@ class Controller:
     @staticmethod
     def value_for_nodes(transport: str, definitions: list[Definition]) -> str | None:
         """The way back removes the property, unless a resource would then inherit RDMA."""
-        if transport == "rdma":
-            return transport
-        return tcp_name(definitions) if any(d.transport == "rdma" for d in definitions) else None
+        is_needed = "rdma" in {transport, *(each.transport for each in definitions)}
+        return transport_for(transport, definitions) if is_needed else None
 
     def set_for_resource(self, pair: Pair, resource: str, transport: str | None) -> Command:
         words = (*self._names(pair), resource, TRANSPORT, *([transport] if transport else []))

@@ -118,7 +118,7 @@ def _edit(definition: Definition, transport: str) -> Step:
     if transport == "rdma":
         edit = f"make 'transport rdma;' the only transport of {EACH}"
     elif definition.inherited_transport == "rdma":
-        name = linstor.tcp_name([definition])
+        name = linstor.transport_for("tcp", [definition])
         edit = f"give each RDMA connection of {EACH} 'transport {name};' in place of its transport"
     else:
         # A named `tcp` differs from no transport: it turns `load-balance-paths` off.
@@ -151,7 +151,7 @@ def for_a_pinned_resource(
 ) -> Iterator[Step]:
     """For a resource of LINSTOR's whose definition sets the transport."""
     own = definition.hosts[definition.own_id]
-    value = transport if transport == "rdma" else linstor.tcp_name([definition])
+    value = linstor.transport_for(transport, [definition])
 
     def change(pair: Pair) -> Step:
         waits = _waits(pair) * _is_connected_by_linstor(resource, own, pair)

@@ -11,5 +11,6 @@ the files and from the running DRBD. So a second run goes on from wherever the f
 | `step` | one change, with its checks before and after |
 | `jobs` | the steps for a resource, or for two of LINSTOR's nodes |
 | `proposal` | all jobs, tried without changing anything |
+| `description` | the proposal in words |
 | `command` | the question, and the run |
 """

@@ -8,6 +8,7 @@ from ..cluster.nodes import Cluster, on_each
 from ..conf.files import BACKUPS
 from ..console import announce, confirm, hold_signals, record, say
 from ..definitions import Filter
+from . import description
 from .jobs import Job
 from .proposal import Proposal
 from .step import FileStep, Run, note, settle, tell_linstor
@@ -51,7 +52,7 @@ def move(goal: Goal, wanted: Filter, *, dry_run: bool, yes: bool, seconds: int) 
         say("No resource has this node as a host, so it has nothing to do.")
         return 0
     proposal = Proposal.make(cluster, goal, wanted)
-    say("\n".join([*proposal.describe(), *hazards.doubts()]))
+    say("\n".join([*description.of_everything(proposal), *hazards.doubts()]))
     if not dry_run and (proposal.jobs or proposal.closing):
         if not yes:
             confirm()
@@ -69,6 +70,6 @@ def move(goal: Goal, wanted: Filter, *, dry_run: bool, yes: bool, seconds: int) 
             announce("The move has stopped. A second run goes on from here.")
             raise
         announce("The move is done." if not proposal.skipped else "The move is done, except for:")
-        for line in proposal.describe_skipped():
+        for line in description.of_skipped(proposal):
             say(line)
     return int(bool(proposal.skipped))

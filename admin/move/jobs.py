@@ -27,7 +27,7 @@ class Job:
 def for_own_files(survey: Survey, goal: Goal) -> Job:
     steps: list[Step] = []
     for need in (each for each in survey.needs if each.is_due):
-        transport = "rdma" if goal.transport == "rdma" else need.connection.tcp_transport
+        transport = need.connection.transport_for(goal.transport)
         change = Change(survey.name, need.pair, transport, need.new_path)
         steps.append(FileStep([survey], need.pair, need.reconnects, need.new_route, change))
     return Job([survey], steps)
@@ -36,7 +36,7 @@ def for_own_files(survey: Survey, goal: Goal) -> Job:
 def for_a_pinned_resource(survey: Survey, goal: Goal, controller: Controller) -> Job:
     """For the transport of a resource whose definition in LINSTOR sets one."""
     definitions, before = [*survey.definitions.values()], controller.pinned[survey.name]
-    value = "rdma" if goal.transport == "rdma" else linstor.tcp_name(definitions)
+    value = linstor.transport_for(goal.transport, definitions)
     copies = [controller.keep_resync_options(survey.name, each) for each in definitions]
     if any(each != copies[0] for each in copies):
         raise AdminError("its nodes have different resync settings, which LINSTOR would drop")

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Works out a whole move, and tries all of it that can be tried without changing anything."""
 
-import shlex
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .. import AdminError, check_modules, linstor, network, paths, peers, probe, rping
@@ -13,11 +11,11 @@ from ..findings import Level
 from ..linstor import Command, Controller, Pair
 from . import jobs
 from .jobs import Job
-from .step import FileStep, LinstorStep, Step
+from .step import FileStep, Step
 from .survey import Goal, Survey
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -132,16 +130,16 @@ class Proposal:
         shared = [name for name in first if name in second and first[name].by_linstor]
         try:
             if unasked := [name for name in shared if all(name != each.name for each in surveys)]:
-                raise AdminError(f"{linstor.AT_ONCE}; move {_listed(unasked)} too")
+                raise AdminError(f"{linstor.AT_ONCE}; move {listed(unasked)} too")
             if held := [name for name in shared if name in blocked]:
-                raise AdminError(f"{linstor.AT_ONCE}, and {_listed(held)} cannot move")
+                raise AdminError(f"{linstor.AT_ONCE}, and {listed(held)} cannot move")
             users = [each for each in surveys if each.name in needs]
             return jobs.for_two_nodes(pair, users, self.goal, controller)
         except AdminError as error:
             for name, need in needs.items():
                 is_affected = need.new_route or (need.is_due and name not in controller.pinned)
                 if is_affected and name not in blocked:
-                    self._skip(name, f"between {_listed([*pair])}: {error}")
+                    self._skip(name, f"between {listed([*pair])}: {error}")
             return None
 
     def _add_linstor(self, surveys: list[Survey]) -> None:
@@ -185,37 +183,3 @@ class Proposal:
         for survey in (each for each in surveys if each.left_out):
             self._skip(survey.name, "only its connections that are down change", *survey.left_out)
         return self
-
-    def describe(self) -> Iterator[str]:
-        for diff, hosts in self.diffs.items():
-            yield f"On {_listed(hosts)}:\n{diff}\n"
-        # Resources whose steps read the same are listed together.
-        alike: dict[tuple[str, ...], list[str]] = {}
-        for job in self.jobs:
-            lines = []
-            for step in job.steps:
-                is_up = any(each.views for each in step.surveys)
-                does = [f"reconnect over {self.goal.transport.upper()}"] * (
-                    step.reconnects and is_up
-                )
-                does += [f"add the path {step.new_route}"] * bool(step.new_route)
-                lines.append(
-                    f"{_listed([*step.pair])}: {', and '.join(does) or 'update the files'}"
-                )
-                commands = step.commands if isinstance(step, LinstorStep) else []
-                lines += [f"  {shlex.join(each)}" for each in commands]
-            lines += map(shlex.join, job.closing)
-            alike.setdefault(tuple(lines), []).extend(job.names)
-        for common, names in alike.items():
-            yield "\n  ".join([f"{', '.join(names)}:", *common])
-        yield from map(shlex.join, self.closing)
-        if self.done:
-            yield f"{', '.join(self.done)}: nothing to change"
-        yield from self.describe_skipped()
-
-    def describe_skipped(self) -> Iterator[str]:
-        alike: dict[tuple[str, ...], list[str]] = {}
-        for name, reasons in self.skipped.items():
-            alike.setdefault(tuple(reasons), []).append(name)
-        for common, names in alike.items():
-            yield "\n  ".join([f"{', '.join(names)}: skipped", *common])

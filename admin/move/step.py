@@ -30,6 +30,10 @@ class Run:
     name: str
     seconds: int
 
+    @property
+    def old_transport(self) -> str:
+        return "tcp" if self.transport == "rdma" else "rdma"
+
 
 def look(cluster: Cluster, surveys: list[Survey]) -> Views:
     names = [each.name for each in surveys]
@@ -157,7 +161,7 @@ class Step(ABC):
         except AdminError as error:
             if not (worked or (self.reconnects and this.transport == "rdma")):
                 raise
-            old = "tcp" if this.transport == "rdma" else "rdma"
+            old = this.old_transport
             announce(f"{error}\nPutting this connection back on {old.upper()}.")
             self._take_back(this)
             self._wait_until_connected(this, None)
@@ -200,7 +204,7 @@ class FileStep(Step):
 
     def _take_back(self, this: Run) -> None:
         [need] = (each for each in self.surveys[0].needs if each.pair == self.pair)
-        old = need.connection.tcp_transport if this.transport == "rdma" else "rdma"
+        old = need.connection.transport_for(this.old_transport)
         self._apply(this, replace(self.change, transport=old, path=None), {})
 
 

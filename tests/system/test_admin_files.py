@@ -236,9 +236,9 @@ def test_a_transport_from_a_template_is_inherited(site):
 def test_load_balancing_comes_back_because_no_transport_is_named(site):
     site.write(MESH, "common { net { load-balance-paths yes; } }")
     connection = site.definition().connections[0]
-    assert connection.tcp_transport == "lb-tcp"
+    assert connection.transport_for("tcp") == "lb-tcp"
     site.change(PAIRS[0], "rdma")
-    site.change(PAIRS[0], connection.tcp_transport)
+    site.change(PAIRS[0], connection.transport_for("tcp"))
     assert site.text() == MESH
 
 
