@@ -91,10 +91,10 @@ def in_guests(options: argparse.Namespace, jobs: list[str]) -> Iterator[Result]:
         for turn in turns(fewer * (BARE_SIW in jobs), [PERFTEST]):
             yield guests.bare_link(nodes, turn, BARE_SIW)
     if SCALE in jobs:
-        # Memory that earlier turns are still giving back would count against these.
-        with rack() as nodes:
-            for contender in (OURS, *old, C):
-                for resources in (1, 10, 100) if contender == OURS else (10,):
+        for contender in (OURS, *old, C):
+            for resources in (10,) if contender == C else (1, 10, 100):
+                # Each has its own boot, or it would reuse the slabs that an earlier turn has left.
+                with rack() as nodes:
                     yield counts.footprint(nodes, Turn(0, contender), resources)
 
 
