@@ -175,8 +175,16 @@ def json_keys(value, prefix=""):
     return {(prefix, type(value).__name__)}
 
 
-def interfaces(node):
+def interfaces(cluster):
     """Every name that the loaded module and the installed tool show to scripts."""
+    node = cluster.a
+    # A path has a share only if its connection carries something while the tool looks.
+    stop = cluster.start_writing()
+    cluster.wait_progress()
+    status = json.loads(node.run("drbd-rdma status --json"))
+    stop()
+    cluster.settle()
+    assert all("share" in path for path in status["paths"])
     debugfs = "/sys/kernel/debug"
     keys = node.run(f"cd {debugfs}; grep . {NAME}/state drbd/resources/*/connections/*/transport")
     fields = node.run(f"cd {debugfs}/tracing/events/drbd_rdma; grep field: */format")
@@ -186,7 +194,7 @@ def interfaces(node):
         "tracepoint field": untyped(
             map("/".join, re.findall(r"(?m)^(\w+)/format:.*?(\w+);", fields))
         ),
-        "JSON key": json_keys(json.loads(node.run("drbd-rdma status --json"))),
+        "JSON key": json_keys(status),
         "metric": set(re.findall(r"(?m)^# TYPE (\w+) (\w+)", metrics)),
         "metric label": untyped(re.findall(r'[{,](\w+)="', metrics)),
     }
@@ -208,7 +216,7 @@ def test_a_rolling_upgrade_and_downgrade_under_writes_keep_data_and_interfaces(o
     a, b = cluster.nodes
     # Some keys are only shown after an error.
     cluster.fail_over()
-    before = interfaces(a)
+    before = interfaces(cluster)
 
     def roll(build, version):
         each(cluster.nodes, lambda node: install(node, build))
@@ -230,7 +238,7 @@ def test_a_rolling_upgrade_and_downgrade_under_writes_keep_data_and_interfaces(o
     cluster.disconnect(b)
     cluster.reconnect(links=2)
     cluster.settle()
-    for kind, now in interfaces(a).items():
+    for kind, now in interfaces(cluster).items():
         check_kept(kind, before[kind], now)
     roll(old, released.VERSION)
 
