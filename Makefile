@@ -27,14 +27,17 @@ chosen = $(ONLY)$(ADAPTER)$(filter-out file,$(origin KERNEL))
 # Only the debug kernel checks how a profile's DMA is used.
 soak_kernel = $(if $(filter file,$(origin KERNEL)),$(if $(ADAPTER),debug,stock),$(KERNEL))
 
-.PHONY: module install install-tool install-hook uninstall deb rpm clean
-.PHONY: demo test check test-full soak bench mutants mutants-proto fuzz lint format lab lab-modules shell help
+.PHONY: module external install install-tool install-hook uninstall deb rpm clean
+.PHONY: demo test check test-full soak bench mutants mutants-proto fuzz lint format doc lab lab-modules shell help
 
 module: ## build the module for this host (KDIR=, DRBD=, RUST=, KSRC=, CRATES=, OFED=)
 	+@scripts/build '$(KDIR)' '$(OUT)' '$(DRBD)' $(if $(STANDIN),STANDIN=$(STANDIN)) $(if $(TESTING),TESTING=1) \
 		$(if $(POLLER),POLLER=$(POLLER))
 
-install: ## install that module and drbd-rdma (SIGN_KEY=, SIGN_CERT=, DESTDIR=)
+external: ## build another module on the RDMA layer, in its folder build/ (SOURCE=, KDIR=, RUST=, OUT=)
+	+@scripts/build --external '$(SOURCE)' '$(KDIR)' '$(if $(filter file,$(origin OUT)),$(SOURCE)/build,$(OUT))'
+
+install: ## install the transport's module and drbd-rdma (SIGN_KEY=, SIGN_CERT=, DESTDIR=)
 	@$(if $(DESTDIR),,sh packaging/debian/preinst install)
 	@install -D -m 644 -t '$(DESTDIR)$(prefix)/lib/depmod.d' packaging/$(depmod)
 	@scripts/install-module '$(OUT)/drbd_transport_rdma.ko'
@@ -83,7 +86,7 @@ rpm: $(if $(binary),module) ## make an RPM for RHEL in the same way
 	@packaging/make-rpm '$(OUT)' $(binary)
 
 clean: ## remove what has been built
-	rm -rf build target
+	rm -rf build samples/build target
 
 demo: ## replicate between two VMs, break the link, and watch the recovery
 	@$(lab) demo
@@ -120,6 +123,9 @@ lint: ## check formatting, lints and types
 
 format: ## format the Rust and Python sources
 	@$(lab) lint --format
+
+doc: ## build the RDMA layer's API documentation, in build/doc
+	@$(lab) doc
 
 lab: ## prepare a lab kernel and print its build tree (KERNEL=, UPDATE=1)
 	@$(lab) prepare --kernel=$(KERNEL) $(if $(filter 1,$(UPDATE)),--update)

@@ -71,11 +71,12 @@ use setup::services::{
 };
 use support::{
     gfp,
-    module::parameter, //
+    module::parameter,
+    Loading, //
 };
 
-module! {
-    type: Module,
+support::module! {
+    init: init,
     name: "drbd_transport_rdma",
     description: "RDMA transport for DRBD 9, in Rust",
     license: "GPL",
@@ -103,47 +104,27 @@ fn show_module(services: &Services, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     diagnostics::debugfs::module(f, listeners, runs)
 }
 
-/// The fields are dropped in this order, which is the unload sequence.
-struct Module {
-    _registration: drbd::Registration<transport::Rdma>,
-    _state: Pin<KBox<debugfs::File<Services>>>,
+/// The module is unloaded in the opposite order.
+fn init(module: &mut Loading) -> Result {
+    let thread = module.thread();
     #[cfg(testing)]
-    _hooks: testing::Hooks,
-    _runtime: Runtime,
+    module.keep(testing::Adapter::new()?)?;
+    let runtime = Runtime::new(thread).inspect_err(|&error| {
+        if error == ENOEXEC {
+            log::say(Notice::OtherRdmaStack)
+        }
+    })?;
+    budget::set_limit(parameter(c"memory_limit")?.try_into()?);
+    let services = runtime.services(thread, parameters()?)?;
+    runtime.keep_in(module)?;
+    let directory = debugfs::Dir::new(c"drbd_transport_rdma");
     #[cfg(testing)]
-    _adapter: testing::Adapter,
-}
-
-impl kernel::Module for Module {
-    fn init(module: &'static ThisModule) -> Result<Self> {
-        #[cfg(testing)]
-        let adapter = testing::Adapter::new()?;
-        let runtime = Runtime::new().inspect_err(|&error| {
-            if error == ENOEXEC {
-                log::say(Notice::OtherRdmaStack)
-            }
-        })?;
-        budget::set_limit(parameter(c"memory_limit")?.try_into()?);
-        let services = runtime.services(parameters()?)?;
-        let directory = debugfs::Dir::new(c"drbd_transport_rdma");
-        let state = directory.read_callback_file(c"state", services.clone(), &show_module);
-        let state = KBox::pin_init(state, gfp()?)?;
-        #[cfg(testing)]
-        let hooks = testing::Hooks::new(&directory)?;
-        let registration =
-            drbd::Registration::new(module, services).inspect_err(|&error| match error {
-                EEXIST => log::say(Notice::NameTaken),
-                EINVAL => log::say(Notice::OtherDrbd),
-                _ => {}
-            })?;
-        Ok(Self {
-            _registration: registration,
-            _state: state,
-            #[cfg(testing)]
-            _hooks: hooks,
-            _runtime: runtime,
-            #[cfg(testing)]
-            _adapter: adapter,
-        })
-    }
+    module.keep(testing::Hooks::new(&directory)?)?;
+    let state = directory.read_callback_file(c"state", services.clone(), &show_module);
+    module.keep(KBox::pin_init(state, gfp(thread)?)?)?;
+    drbd::register::<transport::Rdma>(module, services).inspect_err(|&error| match error {
+        EEXIST => log::say(Notice::NameTaken),
+        EINVAL => log::say(Notice::OtherDrbd),
+        _ => {}
+    })
 }

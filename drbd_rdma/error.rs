@@ -11,7 +11,7 @@ use proto::{
 use rdma::{
     Failure,
     Rejection,
-    Status, //
+    WcStatus, //
 };
 use support::compat::{
     EADDRINUSE,
@@ -21,7 +21,7 @@ use support::compat::{
 static_assert!(proto::OVER_THE_LIMIT.0 == -(kernel::bindings::EDQUOT as i32));
 static_assert!(proto::OUT_OF_MEMORY.0 == -(kernel::bindings::ENOMEM as i32));
 static_assert!(proto::CANNOT_MAP.0 == -(kernel::bindings::ENOBUFS as i32));
-static_assert!(proto::RETRIES_EXCEEDED == Status::RETRIES_EXCEEDED.as_raw());
+static_assert!(proto::RETRIES_EXCEEDED == WcStatus::RETRY_EXC_ERR.as_raw());
 
 pub(crate) fn to_proto(error: impl Into<Error>) -> Errno {
     Errno(error.into().to_errno())

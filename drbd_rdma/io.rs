@@ -5,6 +5,7 @@
 //! Whoever holds the session's lock posts whatever has become possible: DRBD's senders (`writer`),
 //! its receiver (`reader`), and the session's own job (`poller`).
 
+mod allocation;
 mod bounce;
 pub(crate) mod link;
 pub(crate) mod memory;
@@ -12,4 +13,5 @@ pub(crate) mod poller;
 pub(crate) mod reader;
 pub(crate) mod session;
 mod timeouts;
+pub(crate) mod vector;
 pub(crate) mod writer;

@@ -15,7 +15,8 @@ use rdma::{
 use support::{
     executor::Waker,
     gfp,
-    SpinLockBh, //
+    SpinLockBh,
+    Thread, //
 };
 
 #[derive(Default)]
@@ -26,7 +27,6 @@ struct Mail {
 }
 
 /// Holds the peer's latest request and the loss of the lane, until the connector takes them.
-/// Only [`Mailbox::new`] sleeps.
 #[pin_data]
 pub(crate) struct Mailbox {
     waker: Waker,
@@ -35,12 +35,12 @@ pub(crate) struct Mailbox {
 }
 
 impl Mailbox {
-    pub(crate) fn new(waker: Waker) -> Result<Arc<Self>> {
+    pub(crate) fn new(thread: Thread, waker: Waker) -> Result<Arc<Self>> {
         let mailbox = pin_init!(Self {
             waker,
             mail <- SpinLockBh::new(Mail::default(), c"drbd_rdma::mail", static_lock_class!()),
         });
-        Arc::pin_init(mailbox, gfp()?)
+        Arc::pin_init(mailbox, gfp(thread)?)
     }
 
     /// Wakes the connector.

@@ -42,7 +42,8 @@ use rdma::Device;
 use support::{
     gfp,
     time,
-    SpinLockBh, //
+    SpinLockBh,
+    Thread, //
 };
 
 /// What the path's connectors have found out.
@@ -73,7 +74,7 @@ pub(crate) struct Path {
 }
 
 impl Path {
-    pub(crate) fn new(drbd: drbd::Path, tag: Tag) -> Result<Arc<Self>> {
+    pub(crate) fn new(thread: Thread, drbd: drbd::Path, tag: Tag) -> Result<Arc<Self>> {
         let path = pin_init!(Self {
             drbd,
             tag,
@@ -82,42 +83,42 @@ impl Path {
             owner <- new_mutex!(None, "drbd_rdma::owner"),
             record <- SpinLockBh::new(Record::default(), c"drbd_rdma::record", static_lock_class!()),
         });
-        Arc::pin_init(path, gfp()?)
+        Arc::pin_init(path, gfp(thread)?)
     }
 
     /// Puts a new connector in charge, or none. The old connector is stopped, and is ignored from now on.
-    pub(crate) fn hand_to(&self, new: Option<Arc<Mailbox>>) {
+    pub(crate) fn hand_to(&self, thread: Thread, new: Option<Arc<Mailbox>>) {
         let mut owner = self.owner.lock();
         if let Some(old) = core::mem::replace(&mut *owner, new) {
             old.stop();
         }
-        self.publish(false);
+        self.publish(thread, false);
     }
 
     /// Says whether the path is up, unless the connector with this mailbox has been stopped.
-    fn set_established(&self, caller: &Arc<Mailbox>, up: bool) {
+    fn set_established(&self, thread: Thread, caller: &Arc<Mailbox>, up: bool) {
         let owner = self.owner.lock();
         if owner
             .as_ref()
             .is_some_and(|owner| Arc::ptr_eq(owner, caller))
         {
-            self.publish(up);
+            self.publish(thread, up);
         }
     }
 
     /// The caller holds the lock of `owner`.
-    fn publish(&self, up: bool) {
+    fn publish(&self, thread: Thread, up: bool) {
         if up {
             self.record.lock().logged = LoggedErrors::default();
-        } else if self.is_up() {
+        } else if self.is_up(thread) {
             self.trace(Trace::Down);
         }
-        self.drbd.set_established(up);
+        self.drbd.set_established(thread, up);
     }
 
-    /// Whether DRBD has been told that the path is up. This may sleep.
-    pub(crate) fn is_up(&self) -> bool {
-        self.drbd.is_established()
+    /// Whether DRBD has been told that the path is up.
+    pub(crate) fn is_up(&self, thread: Thread) -> bool {
+        self.drbd.is_established(thread)
     }
 
     pub(crate) fn note_dialling(&self) {
@@ -126,9 +127,9 @@ impl Path {
     }
 
     /// Counts and announces a new lane of the connector with this mailbox.
-    pub(crate) fn note_up(&self, caller: &Arc<Mailbox>, terms: Terms) {
+    pub(crate) fn note_up(&self, thread: Thread, caller: &Arc<Mailbox>, terms: Terms) {
         self.counters.connects.add(1);
-        self.set_established(caller, true);
+        self.set_established(thread, caller, true);
         let device = self.record.lock().device;
         if let Some(Device { name: device, .. }) = device {
             self.trace(Trace::Up { device, terms });
@@ -144,10 +145,10 @@ impl Path {
     }
 
     /// Counts and reports the end of an attempt or a lane of the connector with this mailbox.
-    pub(crate) fn note_down(&self, caller: &Arc<Mailbox>, error: PathError) {
+    pub(crate) fn note_down(&self, thread: Thread, caller: &Arc<Mailbox>, error: PathError) {
         self.trace(Trace::Fail(error));
         self.note_error(error);
-        self.set_established(caller, false);
+        self.set_established(thread, caller, false);
     }
 
     pub(crate) fn set_device(&self, device: Device) {
@@ -200,14 +201,14 @@ impl Path {
         }
     }
 
-    pub(crate) fn snapshot(&self) -> PathSnapshot<'_> {
+    pub(crate) fn snapshot(&self, thread: Thread) -> PathSnapshot<'_> {
         let Record {
             closed_on_purpose,
             device,
             last_error,
             ..
         } = *self.record.lock();
-        let (up, wanted) = (self.is_up(), self.owner.lock().is_some());
+        let (up, wanted) = (self.is_up(thread), self.owner.lock().is_some());
         PathSnapshot {
             addresses: &self.drbd,
             deliberate: !up && (closed_on_purpose || !wanted),

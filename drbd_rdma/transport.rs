@@ -67,7 +67,8 @@ use support::{
         ENOTCONN,
         EOPNOTSUPP, //
     },
-    gfp, //
+    gfp,
+    Thread, //
 };
 
 struct Configuration {
@@ -107,6 +108,7 @@ fn timeouts(settings: &Settings) -> Timeouts {
 
 /// Starts a session with DRBD's settings.
 pub(crate) fn start_session(
+    thread: Thread,
     services: &Services,
     settings: &Settings,
     control: Control,
@@ -119,7 +121,7 @@ pub(crate) fn start_session(
     };
     #[cfg(testing)]
     let config = crate::testing::adjust_config(config, &services.parameters);
-    poller::start(&services.io, settings, config, control)
+    poller::start(thread, &services.io, settings, config, control)
 }
 
 fn check(settings: &Settings) -> Result {
@@ -140,10 +142,10 @@ impl Rdma {
         self.session.lock().as_deref().map(f)
     }
 
-    fn start(&self, session: &Arc<SharedSession>, path: &Arc<Path>) -> Result {
+    fn start(&self, thread: Thread, session: &Arc<SharedSession>, path: &Arc<Path>) -> Result {
         // DRBD is about to remove a path whose namespace is going away.
-        (path.drbd.net()).map_or(Ok(()), |net| {
-            connector::start(&self.services, net, session, path)
+        (path.drbd.net(thread)).map_or(Ok(()), |net| {
+            connector::start(thread, &self.services, net, session, path)
         })
     }
 }
@@ -153,7 +155,7 @@ impl drbd::Transport for Rdma {
     type Context = Services;
     type Path = Arc<Path>;
 
-    fn new(services: &Services, settings: &Settings) -> Result<Self> {
+    fn new(thread: Thread, services: &Services, settings: &Settings) -> Result<Self> {
         check(settings)?;
         let configuration = Configuration {
             settings: *settings,
@@ -163,16 +165,16 @@ impl drbd::Transport for Rdma {
             services: services.clone(),
             configuration: KBox::pin_init(
                 new_mutex!(configuration, "drbd_rdma::configuration"),
-                gfp()?,
+                gfp(thread)?,
             )?,
             session: KBox::pin_init(
                 SpinLockIrq::new(None, c"drbd_rdma::current", static_lock_class!()),
-                gfp()?,
+                gfp(thread)?,
             )?,
         })
     }
 
-    fn reconfigure(&self, settings: &Settings) -> Result {
+    fn reconfigure(&self, _: Thread, settings: &Settings) -> Result {
         check(settings)?;
         let old = core::mem::replace(&mut self.configuration.lock().settings, *settings);
         let Ok(session) = self.session() else {
@@ -190,50 +192,51 @@ impl drbd::Transport for Rdma {
         Ok(())
     }
 
-    fn add_path(&self, path: drbd::Path) -> Result<Arc<Path>> {
+    fn add_path(&self, thread: Thread, path: drbd::Path) -> Result<Arc<Path>> {
         let mut configuration = self.configuration.lock();
-        let path = Path::new(path, Tag::new(&configuration.settings))?;
-        configuration.paths.reserve(1, gfp()?)?;
+        let path = Path::new(thread, path, Tag::new(&configuration.settings))?;
+        configuration.paths.reserve(1, gfp(thread)?)?;
         if let Ok(session) = self.session() {
-            self.start(&session, &path)?;
+            self.start(thread, &session, &path)?;
         }
         configuration.paths.push_within_capacity(path.clone())?;
         Ok(path)
     }
 
-    fn may_remove_path(&self, path: &Arc<Path>) -> bool {
+    fn may_remove_path(&self, thread: Thread, path: &Arc<Path>) -> bool {
         let configuration = self.configuration.lock();
-        !path.is_up()
+        !path.is_up(thread)
             || configuration
                 .paths
                 .iter()
-                .any(|other| !Arc::ptr_eq(other, path) && other.is_up())
+                .any(|other| !Arc::ptr_eq(other, path) && other.is_up(thread))
     }
 
-    fn remove_path(&self, path: Arc<Path>) {
+    fn remove_path(&self, thread: Thread, path: Arc<Path>) {
         let mut configuration = self.configuration.lock();
         configuration
             .paths
             .retain(|other| !Arc::ptr_eq(other, &path));
-        path.hand_to(None);
+        path.hand_to(thread, None);
     }
 
-    fn prepare_connect(&self, control: Control) -> Result {
-        self.close();
+    fn prepare_connect(&self, thread: Thread, control: Control) -> Result {
+        self.close(thread);
         let Configuration { settings, paths } = &*self.configuration.lock();
         if paths.is_empty() {
             return Err(EDESTADDRREQ);
         }
         // Any other error would make DRBD give up for good, and memory may be back in a second.
-        let session = start_session(&self.services, settings, control).map_err(|_| EAGAIN)?;
+        let session =
+            start_session(thread, &self.services, settings, control).map_err(|_| EAGAIN)?;
         *self.session.lock() = Some(session.clone());
         paths
             .iter()
-            .try_for_each(|path| self.start(&session, path))
+            .try_for_each(|path| self.start(thread, &session, path))
             .map_err(|_| EAGAIN)
     }
 
-    fn connect(&self, waiter: &ConnectWait<'_>) -> Result<Role> {
+    fn connect(&self, _: Thread, waiter: &ConnectWait<'_>) -> Result<Role> {
         let terms = self
             .session()?
             .wait_until_connected(|| waiter.should_abort())?;
@@ -244,18 +247,19 @@ impl drbd::Transport for Rdma {
         })
     }
 
-    fn close(&self) {
+    fn close(&self, thread: Thread) {
         let session = self.session.lock().take();
-        session.inspect(|session| session.close());
+        session.inspect(|session| session.close(thread));
         self.configuration
             .lock()
             .paths
             .iter()
-            .for_each(|path| path.hand_to(None));
+            .for_each(|path| path.hand_to(thread, None));
     }
 
     fn send(
         &self,
+        _: Thread,
         stream: drbd::Stream,
         payload: &mut Payload<'_>,
         sender: &Sending<'_>,
@@ -266,7 +270,7 @@ impl drbd::Transport for Rdma {
         writer::send(&session, ours(stream), payload, sender)
     }
 
-    fn hint(&self, stream: drbd::Stream, hint: Hint) {
+    fn hint(&self, _: Thread, stream: drbd::Stream, hint: Hint) {
         let (drbd::Stream::Data, Ok(session)) = (stream, self.session()) else {
             return;
         };
@@ -277,12 +281,12 @@ impl drbd::Transport for Rdma {
         }
     }
 
-    fn receive(&self, sink: &mut Sink<'_>, wait: bool) -> Result<(), ReceiveError> {
+    fn receive(&self, _: Thread, sink: &mut Sink<'_>, wait: bool) -> Result<(), ReceiveError> {
         reader::receive(&*self.session()?, sink, wait)
     }
 
-    fn receive_bios(&self, bios: &mut Bios<'_>) -> Result<(), ReceiveError> {
-        reader::receive_bios(&*self.session()?, bios)
+    fn receive_bios(&self, thread: Thread, bios: &mut Bios<'_>) -> Result<(), ReceiveError> {
+        reader::receive_bios(thread, &*self.session()?, bios)
     }
 
     fn set_timeout(&self, stream: drbd::Stream, timeout: Option<Duration>) {
@@ -301,7 +305,7 @@ impl drbd::Transport for Rdma {
         self.peek(SharedSession::stats).unwrap_or_default()
     }
 
-    fn show(&self, out: &mut dyn fmt::Write) -> fmt::Result {
+    fn show(&self, thread: Thread, out: &mut dyn fmt::Write) -> fmt::Result {
         let session = self.session().ok();
         let terms = session.as_ref().and_then(|session| session.terms());
         let throttled_ms = (session.as_ref()).map_or(0, |session| session.throttled_ms.get());
@@ -309,9 +313,11 @@ impl drbd::Transport for Rdma {
         for (index, path) in self.configuration.lock().paths.iter().enumerate() {
             let section = PathSection {
                 index,
-                path: path.snapshot(),
+                path: path.snapshot(thread),
                 type_of_service: self.services.parameters.type_of_service,
-                lane: session.as_ref().and_then(|session| session.lane_of(path)),
+                lane: session
+                    .as_ref()
+                    .and_then(|session| session.lane_of(thread, path)),
             };
             write!(out, "{section}")?;
         }

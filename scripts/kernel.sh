@@ -38,14 +38,19 @@ forget_products() {
 	find "$out" -path "$out/kernel" -prune -o \( -name '.*.cmd' -o -name '*.ko' \) -type f -exec rm {} +
 }
 
-# Before Linux 6.13, kbuild puts its products beside the sources. So $out gets links to the sources.
+# Usage: link_sources FOLDER PART...
+#
+# Gives $out links to those parts of the folder.
 link_sources() {
-	[ "$out" != "$top" ] || return 0
-	[ "$(readlink "$out/Kbuild")" = "$top/Kbuild" ] || forget_products
-	for part in Kbuild VERSION bindings drbd_rdma rust samples tests/host tests/kunit; do
-		[ -e "$top/$part" ] || continue
+	from=$1
+	shift
+	[ "$out" != "$from" ] || return 0
+	for part; do
+		[ "$part" != Kbuild ] || [ "$(readlink "$out/Kbuild")" = "$from/Kbuild" ] || forget_products
+		[ -e "$from/$part" ] || continue
+		case $out/ in "$from/$part"/*) continue ;; esac
 		mkdir -p "$(dirname "$out/$part")"
-		cp -rsfT "$top/$part" "$out/$part"
+		cp -rsfT "$from/$part" "$out/$part"
 	done
 }
 
@@ -54,10 +59,18 @@ link_sources() {
 # kbuild succeeds even if objtool or modpost has warned. But such a module could lack a mitigation, or
 # crash the kernel, so it is removed. Its objects are checked again by the next build.
 kbuild() {
-	if grep -q KBUILD_EXTMOD_OUTPUT "$(top_of "$kdir")/Makefile"; then
+	if [ -n "$external" ]; then
+		# kbuild takes all sources of a module from one folder.
+		link_sources "$top" bindings rust
+		for file in "$external"/*; do
+			link_sources "$external" "${file##*/}"
+		done
+		set -- "M=$out" "$@"
+	elif grep -q KBUILD_EXTMOD_OUTPUT "$(top_of "$kdir")/Makefile"; then
 		set -- "M=$top" "MO=$out" "$@"
 	else
-		link_sources
+		# Before Linux 6.13, kbuild puts its products beside the sources.
+		link_sources "$top" Kbuild VERSION bindings drbd_rdma rust tests/host tests/kunit
 		set -- "M=$out" "$@"
 	fi
 	log=$out/compile.log

@@ -23,6 +23,12 @@ void shim_timer_setup(struct timer_list *timer, void (*func)(struct timer_list *
 	timer_setup(timer, func, 0);
 }
 
+/* With PREEMPT_RT, only in_task() shows a bottom half, and only RCU's count shows a spinlock. */
+bool shim_may_sleep(void)
+{
+	return in_task() && !in_atomic() && !irqs_disabled() && !rcu_preempt_depth();
+}
+
 void shim_local_bh_disable(void)
 {
 	local_bh_disable();
@@ -86,24 +92,41 @@ struct kset *shim_module_kset(void)
 	return THIS_MODULE->mkobj.kobj.kset;
 }
 
-int shim_module_parameter(const char *name, s64 *value)
+static const struct kernel_param *find_parameter(const char *name)
 {
 	for (unsigned int i = 0; i < THIS_MODULE->num_kp; i++) {
-		const struct kernel_param *param = &THIS_MODULE->kp[i];
-
-		if (strcmp(param->name, name))
-			continue;
-		if (param->ops->get == param_get_bool)
-			*value = READ_ONCE(*(bool *)param->arg);
-		else if (param->ops->get == param_get_int)
-			*value = READ_ONCE(*(int *)param->arg);
-		else if (param->ops->get == param_get_uint)
-			*value = READ_ONCE(*(unsigned int *)param->arg);
-		else
-			return -EINVAL;
-		return 0;
+		if (!strcmp(THIS_MODULE->kp[i].name, name))
+			return &THIS_MODULE->kp[i];
 	}
-	return -ENOENT;
+	return NULL;
+}
+
+int shim_module_parameter(const char *name, s64 *value)
+{
+	const struct kernel_param *param = find_parameter(name);
+
+	if (!param)
+		return -ENOENT;
+	if (param->ops->get == param_get_bool)
+		*value = READ_ONCE(*(bool *)param->arg);
+	else if (param->ops->get == param_get_int)
+		*value = READ_ONCE(*(int *)param->arg);
+	else if (param->ops->get == param_get_uint)
+		*value = READ_ONCE(*(unsigned int *)param->arg);
+	else
+		return -EINVAL;
+	return 0;
+}
+
+int shim_module_text_parameter(const char *name, char *text, size_t size)
+{
+	const struct kernel_param *param = find_parameter(name);
+
+	if (!param)
+		return -ENOENT;
+	if (param->ops->get != param_get_string)
+		return -EINVAL;
+	return strscpy(text, param->str->string, size) < 0 ? -E2BIG : 0;
 }
 
 bool shim_try_module_get(struct module *module)

@@ -23,7 +23,7 @@ use proto::{
     Violation,
     MAX_LANES, //
 };
-use rdma::Status;
+use rdma::WcStatus;
 use support::Name;
 
 /// How much attention a message calls for.
@@ -244,7 +244,7 @@ impl fmt::Display for Explanation {
                 "a message has arrived with the wrong length, and will be sent again; soft-RoCE can cause this when packets are delayed, so check the link"
             }
             PathError::Completion(status) => {
-                let status = Status::from_raw(status);
+                let status = WcStatus::from_raw(status);
                 return write!(f, "the device reports \"{status}\"; check the link, unless an address or a bond has just changed")
             }
             PathError::NoListener => {

@@ -7,7 +7,10 @@
 
 use crate::bounce_share::BouncedBytes;
 use kernel::prelude::*;
-use support::Deque;
+use support::{
+    Deque,
+    Thread, //
+};
 
 /// The sends of one lane that have been staged and have not completed.
 pub(super) struct BouncedSends {
@@ -19,9 +22,9 @@ pub(super) struct BouncedSends {
 
 impl BouncedSends {
     /// For a send queue of this length, and a bounce pool of this size.
-    pub(super) fn new(sends: usize, pool: usize) -> Result<Self> {
+    pub(super) fn new(thread: Thread, sends: usize, pool: usize) -> Result<Self> {
         Ok(Self {
-            sizes: Deque::new(sends)?,
+            sizes: Deque::new(thread, sends)?,
             total: BouncedBytes::of_sends(pool),
             refused: false,
         })

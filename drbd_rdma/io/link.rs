@@ -2,7 +2,11 @@
 
 //! A lane's queue pair, behind the trait [`proto::Link`].
 
-use super::bounce::BouncedSends;
+use super::{
+    allocation::Allocator,
+    bounce::BouncedSends,
+    vector::Vector, //
+};
 use crate::{
     budget::{
         Charge,
@@ -38,18 +42,19 @@ use proto::{
     POLL_BATCH, //
 };
 use rdma::{
+    state::HasQueues,
     Connection,
-    HasQueues,
     Id,
-    Received, //
+    Received,
+    SendWr,
+    Staging, //
 };
 use support::{
     gfp,
-    gfp_at_hand,
     time,
     Deque,
     Fragment,
-    Page, //
+    Thread, //
 };
 
 static_assert!(proto::SMALL <= rdma::MAX_BYTES);
@@ -74,19 +79,21 @@ pub(crate) fn add_buffer<S: HasQueues>(
     need: Need,
 ) -> Result {
     let segments = Segment::of_new_buffer(size, PAGE_SIZE, queues.receive_segments);
-    let (may_wait, node) = (need == Need::Essential, id.node());
-    let flags = if may_wait { gfp() } else { gfp_at_hand() }?;
-    let mut pages = KVec::with_capacity(segments.len(), flags)?;
+    let (allocator, node) = (Allocator::for_need(need)?, id.node());
+    let mut pages = KVec::with_capacity(segments.len(), allocator.flags()?)?;
     for Segment { size, .. } in segments {
-        pages.push_within_capacity(match may_wait {
-            true => Page::with_size(size, node),
-            false => Page::at_hand(size, node),
-        }?)?;
+        pages.push_within_capacity(allocator.page(size, node)?)?;
     }
-    id.receive_into(match may_wait {
-        true => id.map(pages),
-        false => id.try_map(pages).map_err(|_| to_kernel(CANNOT_MAP)),
+    id.receive_into(match allocator {
+        Allocator::Waiting(thread) => id.map(thread, pages),
+        Allocator::AtHand => id.try_map(pages).map_err(|_| to_kernel(CANNOT_MAP)),
     }?)
+}
+
+/// What a queue pair takes of the things that all connections share.
+pub(crate) struct Claims {
+    pub(crate) memory: Charge,
+    pub(crate) vector: Vector,
 }
 
 /// A receive buffer that a message has filled.
@@ -107,6 +114,7 @@ pub(crate) struct Link {
     queues: Queues,
     /// For the queues and the receive buffers.
     charge: Charge,
+    _vector: Vector,
     /// The fragments of the send that is being staged.
     fragments: KVec<Fragment>,
     /// Only a device that needs bounce buffers has this.
@@ -120,22 +128,25 @@ pub(crate) struct Link {
 
 impl Link {
     pub(crate) fn new(
+        thread: Thread,
         connection: Connection,
         queues: Queues,
         bounce_pool: Option<usize>,
-        mut charge: Charge,
+        claims: Claims,
         path: Arc<Path>,
         mailbox: Arc<Mailbox>,
     ) -> Result<Self> {
+        let mut charge = claims.memory;
         bounce_pool.inspect(|&pool| charge.set_bounce_pool(pool));
-        let bounced_sends = bounce_pool.map(|pool| BouncedSends::new(queues.sends, pool));
+        let bounced_sends = bounce_pool.map(|pool| BouncedSends::new(thread, queues.sends, pool));
         Ok(Self {
-            connection: Arc::new(connection, gfp()?)?,
+            connection: Arc::new(connection, gfp(thread)?)?,
             queues,
             charge,
-            fragments: KVec::with_capacity(queues.segments, gfp()?)?,
+            _vector: claims.vector,
+            fragments: KVec::with_capacity(queues.segments, gfp(thread)?)?,
             bounced_sends: bounced_sends.transpose()?,
-            received: Deque::new(POLL_BATCH)?,
+            received: Deque::new(thread, POLL_BATCH)?,
             path,
             mailbox,
         })
@@ -178,8 +189,20 @@ impl proto::Link for Link {
         // A completion gives the bounce buffers back, which all lanes share.
         let signal = signal || (self.bounced_sends.is_some() && !self.fragments.is_empty());
         let (connection, fragments) = (&self.connection, &mut self.fragments);
-        let send =
-            |fragments| connection.try_send(request.immediate, fragments, request.bytes, signal);
+        let send = |fragments| {
+            let message = SendWr {
+                fragments: Some(fragments),
+                bytes: request.bytes,
+                immediate: request.immediate,
+                signaled: signal,
+            };
+            match connection.send(message)? {
+                Staging::Staged => Ok(true),
+                Staging::CannotMap => Ok(false),
+                // The session counts the places in the queue.
+                Staging::QueueFull => Err(ENOSPC),
+            }
+        };
         let staged = match &mut self.bounced_sends {
             None => send(fragments),
             Some(sends) => {

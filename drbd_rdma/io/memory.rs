@@ -2,9 +2,12 @@
 
 //! The kernel's memory, behind the trait [`Platform`].
 
-use super::link::{
-    Buffer,
-    Link, //
+use super::{
+    allocation::Allocator,
+    link::{
+        Buffer,
+        Link, //
+    }, //
 };
 use crate::{
     budget::Charge,
@@ -16,7 +19,6 @@ use core::ops::{
     Range, //
 };
 use kernel::{
-    alloc::Flags,
     page::PAGE_SIZE,
     prelude::*, //
 };
@@ -27,19 +29,10 @@ use proto::{
     Platform, //
 };
 use support::{
-    gfp,
-    gfp_at_hand,
     Fragment,
     Node,
     Page, //
 };
-
-fn flags(need: Need) -> Result<Flags> {
-    match need {
-        Need::Essential => gfp(),
-        Need::Optional | Need::Smaller => gfp_at_hand(),
-    }
-}
 
 /// Memory that a session writes to.
 pub(crate) enum Bytes {
@@ -55,15 +48,13 @@ pub(crate) enum Bytes {
 
 impl Bytes {
     fn new(len: usize, need: Need) -> Result<Self> {
+        let allocator = Allocator::for_need(need)?;
         if len <= proto::SMALL {
-            return Ok(Self::Small(KVec::from_elem(0, len, flags(need)?)?));
+            return Ok(Self::Small(KVec::from_elem(0, len, allocator.flags()?)?));
         }
         Ok(Self::Paged {
             _charge: Charge::new(len.max(PAGE_SIZE), need)?,
-            page: match need {
-                Need::Essential => Page::with_size(len, Node::ANY),
-                Need::Optional | Need::Smaller => Page::at_hand(len, Node::ANY),
-            }?,
+            page: allocator.page(len, Node::ANY)?,
             len,
         })
     }
@@ -130,11 +121,14 @@ impl Platform for Kernel {
     type Link = Link;
 
     fn boxed<T: Modelled>(&self, value: T) -> Result<KBox<T>, Errno> {
-        KBox::new(value, gfp().map_err(to_proto)?).map_err(to_proto)
+        let flags = Allocator::for_need(Need::Essential).and_then(Allocator::flags);
+        KBox::new(value, flags.map_err(to_proto)?).map_err(to_proto)
     }
 
     fn vec<T: Modelled>(&self, capacity: usize, need: Need) -> Result<Vector<T>, Errno> {
-        let flags = flags(need).map_err(to_proto)?;
+        let flags = Allocator::for_need(need)
+            .and_then(Allocator::flags)
+            .map_err(to_proto)?;
         match need {
             Need::Essential => KVVec::with_capacity(capacity, flags).map(Vector::Essential),
             Need::Optional | Need::Smaller => {

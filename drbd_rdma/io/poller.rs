@@ -29,12 +29,13 @@ use proto::{
 };
 use support::{
     executor::{
-        Job,
+        AtomicJob,
+        BottomHalves,
         Next,
-        Spawner,
-        Waker, //
+        Spawner, //
     },
-    time, //
+    time,
+    Thread, //
 };
 
 /// The most control messages that are delivered in one pass, so that completions do not wait long.
@@ -42,18 +43,20 @@ const BUDGET: usize = 64;
 
 /// Starts a session, with its poller.
 pub(crate) fn start(
-    spawner: &Spawner,
+    thread: Thread,
+    spawner: &Spawner<BottomHalves>,
     settings: &Settings,
     config: Config,
     control: Control,
 ) -> Result<Arc<SharedSession>> {
-    let job = spawner.reserve()?;
-    let shared = SharedSession::new(settings, config, job.waker())?;
-    job.start(Poller {
+    let job = spawner.reserve(thread)?;
+    let shared = SharedSession::new(thread, settings, config, job.waker())?;
+    let poller = Poller {
         shared: shared.clone(),
         control,
         reported: None,
-    })?;
+    };
+    job.start(thread, poller)?;
     Ok(shared)
 }
 
@@ -129,8 +132,8 @@ impl Poller {
     }
 }
 
-impl Job for Poller {
-    fn run(&mut self, _: &Waker) -> Next {
+impl AtomicJob for Poller {
+    fn run(&mut self) -> Next {
         // The time is read first, so that whatever had come by then is seen before a timeout counts.
         // That can take several passes.
         let now = Instant(time::now());

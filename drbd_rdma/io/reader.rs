@@ -25,7 +25,8 @@ use proto::{
 };
 use support::{
     compat::ECONNRESET,
-    time, //
+    time,
+    Thread, //
 };
 
 type Incoming = proto::Incoming<Kernel>;
@@ -66,8 +67,8 @@ fn next_message(
     })
 }
 
-/// Like [`next_message`], for a receive that may have consumed bytes. It must not give `EAGAIN`, which would
-/// tell DRBD that it can try again.
+/// Like [`next_message`], for a receive that may have consumed bytes. It must not give `EAGAIN`,
+/// which would tell DRBD that it can try again.
 fn next_message_or_fail(
     shared: &SharedSession,
     done: Option<Incoming>,
@@ -98,9 +99,10 @@ pub(crate) fn receive(
 
 /// Fills the bios of a write.
 ///
-/// Full segments of our buffers go to DRBD as they are, and the lane gets DRBD's memory in return. So our buffers
-/// never count against `max-buffers`, and no setting of that can starve the receive window.
+/// Full segments of our buffers go to DRBD as they are, and the lane gets DRBD's memory in return. So
+/// our buffers never count against `max-buffers`, and no setting of that can starve the receive window.
 pub(crate) fn receive_bios(
+    thread: Thread,
     shared: &SharedSession,
     bios: &mut Bios<'_>,
 ) -> Result<(), ReceiveError> {
@@ -118,7 +120,7 @@ pub(crate) fn receive_bios(
             false => (whole.as_ref()).map_or(len.min(wanted), |(_, segment)| segment.size),
         };
         let start = time::now();
-        let mut memory = bios.allocate(size)?;
+        let mut memory = bios.allocate(thread, size)?;
         let took = time::now().saturating_sub(start);
         if took >= THROTTLED {
             throttled = true;

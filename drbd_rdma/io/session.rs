@@ -67,6 +67,7 @@ use support::{
     time,
     SpinLockBh,
     SpinLockBhBackend,
+    Thread,
     TimedCompletion, //
 };
 
@@ -166,7 +167,12 @@ pub(crate) struct SharedSession {
 }
 
 impl SharedSession {
-    pub(super) fn new(settings: &Settings, config: Config, poller: Waker) -> Result<Arc<Self>> {
+    pub(super) fn new(
+        thread: Thread,
+        settings: &Settings,
+        config: Config,
+        poller: Waker,
+    ) -> Result<Arc<Self>> {
         let reader = Reader::new(&Kernel, PAGE_SIZE).map_err(to_kernel)?;
         let session = Protected {
             session: Session::new(config, support::random()),
@@ -195,7 +201,7 @@ impl SharedSession {
             writable <- new_condvar!(),
             finished <- TimedCompletion::new(),
         });
-        Arc::pin_init(this, gfp()?)
+        Arc::pin_init(this, gfp(thread)?)
     }
 
     /// Runs `f`, which must not sleep, with the session locked. Then wakes the threads that the session
@@ -279,11 +285,11 @@ impl SharedSession {
     ///
     /// This returns only when every queue pair has stopped, however long a device takes over that.
     /// Until then the device may read DRBD's pages, which DRBD releases next.
-    pub(crate) fn close(&self) {
+    pub(crate) fn close(&self, thread: Thread) {
         self.with(|session| session.close(Instant(time::now())));
-        if !self.finished.wait(timeouts::SLOW_CLOSE) {
+        if !self.finished.wait(thread, timeouts::SLOW_CLOSE) {
             Tag::new(&self.settings).say(Notice::SlowClose);
-            while !self.finished.wait(timeouts::SLOW_CLOSE) {}
+            while !self.finished.wait(thread, timeouts::SLOW_CLOSE) {}
         }
     }
 
@@ -296,7 +302,7 @@ impl SharedSession {
     }
 
     /// The path's lane, if it has one.
-    pub(crate) fn lane_of(&self, path: &Arc<Path>) -> Option<LaneSnapshot> {
+    pub(crate) fn lane_of(&self, thread: Thread, path: &Arc<Path>) -> Option<LaneSnapshot> {
         let (figures, connection) = self.with(|session| {
             let mut lanes = session.lanes();
             let lane = lanes.find(|lane| Arc::ptr_eq(&lane.link.path, path))?;
@@ -304,8 +310,8 @@ impl SharedSession {
         })?;
         Some(LaneSnapshot {
             figures,
-            device: connection.device().ok(),
-            type_of_service: connection.type_of_service(),
+            device: connection.device(thread).ok(),
+            type_of_service: connection.type_of_service(thread),
         })
     }
 

@@ -12,9 +12,11 @@ use crate::{
         link::{
             add_buffer,
             charge_for,
+            Claims,
             Link, //
         },
-        session::SharedSession, //
+        session::SharedSession,
+        vector::Vector, //
     },
     mailbox::Mailbox,
     path::Path, //
@@ -37,11 +39,19 @@ use rdma::{
         Resolved,
         WantsQueues, //
     },
-    Capacity,
     Connection,
     Device,
-    Id, //
+    DriverId,
+    Id,
+    QpCap, //
 };
+use support::Thread;
+
+/// The longest message that is sent inline.
+const INLINE_BYTES: u16 = 192;
+
+/// The drivers that are known to send inline for the kernel. bnxt_re accepts, and loses the bytes.
+const INLINE_DRIVERS: [DriverId; 2] = [DriverId::MLX5, DriverId::RXE];
 
 /// The result of a call on `id`. If the id has ended, the error is the reason for that.
 pub(super) fn explain<S, T>(id: &Id<S>, result: Result<T>) -> Result<T, PathError> {
@@ -50,17 +60,18 @@ pub(super) fn explain<S, T>(id: &Id<S>, result: Result<T>) -> Result<T, PathErro
 
 /// The id's device, and the queues for a lane on that device, if it can carry one.
 fn choose_queues<S: Resolved>(
+    thread: Thread,
     id: &Id<S>,
     shared: &SharedSession,
     path: &Path,
     protocol: Option<Protocol>,
 ) -> Result<(Device, Queues), PathError> {
-    let device = explain(id, id.device())?;
+    let device = explain(id, id.device(thread))?;
     path.set_device(device);
     let limits = DeviceLimits {
-        requests: device.max_requests,
-        segments: explain(id, id.max_send_segments())?,
-        receive_segments: explain(id, id.max_receive_segments())?,
+        requests: device.max_qp_wr,
+        segments: device.max_send_sge,
+        receive_segments: device.max_recv_sge,
     };
     #[cfg(testing)]
     let limits = crate::testing::device_limits(limits);
@@ -79,7 +90,7 @@ pub(crate) struct Attempt {
     queues: Queues,
     /// We have sent the request, so the connection's private data is the peer's reply.
     pub(super) dialled: bool,
-    queue_charge: Charge,
+    claims: Claims,
     /// Reserves the memory for the lane's buffers. So if the limit on memory has been reached, the attempt
     /// fails before the handshake, and does not disturb the peer.
     _buffer_reservation: Charge,
@@ -91,28 +102,35 @@ impl Attempt {
     /// `requested` is the protocol of the peer's request, or `None` if we dial. In that case memory is
     /// reserved for the `expected` protocol.
     pub(super) fn new<S: WantsQueues>(
+        thread: Thread,
         id: Id<S>,
         shared: &SharedSession,
         path: &Path,
         requested: Option<Protocol>,
         expected: Protocol,
     ) -> Result<(Id<Ready<S>>, Self), PathError> {
-        let (device, queues) = choose_queues(&id, shared, path, requested)?;
+        let (device, queues) = choose_queues(thread, &id, shared, path, requested)?;
         let buffers = shared.sizes.minimum(requested.unwrap_or(expected));
         let attempt = Self {
             device,
             queues,
             dialled: requested.is_none(),
-            queue_charge: charge_for(queues).map_err(error::of_call)?,
+            claims: Claims {
+                memory: charge_for(queues).map_err(error::of_call)?,
+                vector: Vector::least_used(device.local_comp_vectors),
+            },
             _buffer_reservation: Charge::new(buffers, Need::Essential).map_err(error::of_call)?,
         };
-        let capacity = Capacity {
-            sends: queues.sends,
-            send_segments: queues.segments,
-            receives: queues.receives,
-            receive_segments: queues.receive_segments,
+        let inlines = INLINE_DRIVERS.contains(&device.driver);
+        let cap = QpCap {
+            max_send_wr: queues.sends,
+            max_recv_wr: queues.receives,
+            max_send_sge: queues.segments,
+            max_recv_sge: queues.receive_segments,
+            max_inline_data: if inlines { INLINE_BYTES } else { 0 },
         };
-        let id = id.create_qp(capacity).map_err(of_failure)?;
+        let vector = attempt.claims.vector.number();
+        let id = id.create_qp(thread, cap, vector).map_err(of_failure)?;
         // The other buffers wait until the protocol is known, so an attempt that fails has none.
         explain(&id, add_buffer(&id, queues, PAGE_SIZE, Need::Essential))?;
         Ok((id, attempt))
@@ -126,6 +144,7 @@ impl Attempt {
     /// Makes a link of the attempt's connection, if the device can carry `protocol`.
     pub(super) fn into_link(
         self,
+        thread: Thread,
         connection: Connection,
         protocol: Protocol,
         shared: &SharedSession,
@@ -145,10 +164,11 @@ impl Attempt {
         // From here on, the poller handles completions and failures.
         connection.set_waker(&shared.poller);
         Link::new(
+            thread,
             connection,
             queues,
             bounce_pool,
-            self.queue_charge,
+            self.claims,
             path,
             mailbox,
         )

@@ -19,8 +19,7 @@ use core::{
     net::{
         IpAddr,
         SocketAddr, //
-    },
-    time::Duration, //
+    }, //
 };
 use kernel::{
     new_mutex,
@@ -43,8 +42,7 @@ use rdma::{
         Requested, //
     },
     Cm,
-    Id,
-    Tuning, //
+    Id, //
 };
 use support::{
     executor::{
@@ -56,7 +54,8 @@ use support::{
     gfp,
     time,
     Name,
-    Net, //
+    Net,
+    Thread, //
 };
 
 /// How many requests may be waiting for an answer. DRBD has at most 31 peers.
@@ -124,14 +123,19 @@ pub(crate) struct Listeners {
 }
 
 impl Listeners {
-    pub(super) fn new(cm: Cm, spawner: Spawner, type_of_service: Option<u8>) -> Result<Arc<Self>> {
+    pub(super) fn new(
+        thread: Thread,
+        cm: Cm,
+        spawner: Spawner,
+        type_of_service: Option<u8>,
+    ) -> Result<Arc<Self>> {
         let listeners = pin_init!(Self {
             cm,
             spawner,
             type_of_service,
             all <- new_mutex!(KVec::new(), "drbd_rdma::listeners"),
         });
-        Arc::pin_init(listeners, gfp()?)
+        Arc::pin_init(listeners, gfp(thread)?)
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -141,6 +145,7 @@ impl Listeners {
     /// Has the requests for `path` put into `mailbox`, by a new listener if there is none.
     pub(super) fn subscribe(
         self: &Arc<Self>,
+        thread: Thread,
         net: &Net,
         path: &Arc<Path>,
         mailbox: &Arc<Mailbox>,
@@ -158,14 +163,16 @@ impl Listeners {
         }
         let listener = match all.iter().find(|l| l.net == *net && l.address == address) {
             Some(listener) => listener.clone(),
-            None => self.start(net, address, &mut all).map_err(error::of_call)?,
+            None => self
+                .start(thread, net, address, &mut all)
+                .map_err(error::of_call)?,
         };
         let mut subscribers = listener.subscribers.lock();
         let subscriber = Subscriber {
             path: path.clone(),
             mailbox: mailbox.clone(),
         };
-        gfp()
+        gfp(thread)
             .and_then(|flags| Ok(subscribers.all.push(subscriber, flags)?))
             .map_err(error::of_call)?;
         drop(subscribers);
@@ -178,12 +185,13 @@ impl Listeners {
 
     fn start(
         self: &Arc<Self>,
+        thread: Thread,
         net: &Net,
         address: SocketAddr,
         all: &mut KVec<Arc<Listener>>,
     ) -> Result<Arc<Listener>> {
-        all.reserve(1, gfp()?)?;
-        let reserved = self.spawner.reserve()?;
+        all.reserve(1, gfp(thread)?)?;
+        let reserved = self.spawner.reserve(thread)?;
         let job = reserved.waker();
         let listener = pin_init!(Listener {
             net: net.clone(),
@@ -191,16 +199,17 @@ impl Listeners {
             job,
             subscribers <- new_mutex!(Subscribers::default(), "drbd_rdma::subscribers"),
         });
-        let listener = Arc::pin_init(listener, gfp()?)?;
-        reserved.start(ListenerJob {
+        let listener = Arc::pin_init(listener, gfp(thread)?)?;
+        let job = ListenerJob {
             state: proto::Listener::default(),
-            port: Port {
-                listener: listener.clone(),
-                listeners: self.clone(),
-                stranger: None,
+            listener: listener.clone(),
+            listeners: self.clone(),
+            strangers: Strangers {
+                last: None,
                 rate_limit: RateLimit::new(),
             },
-        })?;
+        };
+        reserved.start(thread, job)?;
         all.push_within_capacity(listener.clone())?;
         Ok(listener)
     }
@@ -236,18 +245,29 @@ struct Bound {
     device: Option<Name>,
 }
 
-/// Binds a [`Listener`]'s ids, and hands out their requests.
-struct Port {
-    listener: Arc<Listener>,
-    listeners: Arc<Listeners>,
-    /// The last address that no path was waiting for.
-    stranger: Option<IpAddr>,
+/// Limits the log lines about requests that no path is waiting for.
+struct Strangers {
+    last: Option<IpAddr>,
     rate_limit: RateLimit,
 }
 
-impl Port {
+impl Strangers {
+    fn is_worth_a_line(&mut self, source: IpAddr) -> bool {
+        self.last.replace(source) != Some(source) && self.rate_limit.allows()
+    }
+}
+
+/// Binds a [`Listener`]'s ids, and hands out their requests, during one run of its job.
+struct Port<'a> {
+    thread: Thread,
+    listener: &'a Arc<Listener>,
+    listeners: &'a Listeners,
+    strangers: &'a mut Strangers,
+}
+
+impl Port<'_> {
     fn dispatch(&mut self, request: Id<Requested>) {
-        let Ok(source) = request.peer().map(|peer| peer.ip()) else {
+        let Ok(source) = request.peer(self.thread).map(|peer| peer.ip()) else {
             return;
         };
         let subscribers = &self.listener.subscribers.lock().all;
@@ -264,9 +284,9 @@ impl Port {
         else {
             return;
         };
-        request.reject(&Greeting::UNKNOWN_ADDRESS.encode());
+        request.reject(self.thread, &Greeting::UNKNOWN_ADDRESS.encode());
 
-        if self.stranger.replace(source) != Some(source) && self.rate_limit.allows() {
+        if self.strangers.is_worth_a_line(source) {
             first.path.tag.say(Notice::UnknownAddress {
                 source,
                 local: self.listener.address,
@@ -276,7 +296,7 @@ impl Port {
     }
 }
 
-impl ListenManager for Port {
+impl ListenManager for Port<'_> {
     type Id = Bound;
 
     fn now(&self) -> Instant {
@@ -286,17 +306,16 @@ impl ListenManager for Port {
     fn listen(&mut self) -> Result<Bound, PathError> {
         let Listener {
             net, address, job, ..
-        } = &*self.listener;
-        let id = (self.listeners.cm.bind(net, *address, job)).map_err(error::of_bind)?;
-        // On iWARP, what is accepted takes its type of service from here. The rest it sets itself.
-        let tuning = Tuning {
-            type_of_service: self.listeners.type_of_service,
-            ack_timeout: Duration::MAX,
-        };
-        id.tune(&tuning).map_err(error::of_call)?;
-        let device = id.device().ok().map(|device| device.name);
+        } = &**self.listener;
+        let id = (self.listeners.cm.bind(self.thread, net, *address)).map_err(error::of_bind)?;
+        // On iWARP, what is accepted takes its type of service from here.
+        if let Some(type_of_service) = self.listeners.type_of_service {
+            (id.set_service_type(self.thread, type_of_service)).map_err(error::of_call)?;
+        }
+        let device = id.device(self.thread).ok().map(|device| device.name);
         self.listener.subscribers.lock().device = device;
-        let id = id.listen(BACKLOG).map_err(error::of_failure)?;
+        let id = id.listen(self.thread, BACKLOG).map_err(error::of_failure)?;
+        id.set_waker(job);
         Ok(Bound { id, device })
     }
 
@@ -322,7 +341,7 @@ impl ListenManager for Port {
         let mut all = self.listeners.all.lock();
         let unwanted = self.listener.subscribers.lock().all.is_empty();
         if unwanted {
-            all.retain(|listener| !Arc::ptr_eq(listener, &self.listener));
+            all.retain(|listener| !Arc::ptr_eq(listener, self.listener));
         }
         unwanted
     }
@@ -335,14 +354,22 @@ impl ListenManager for Port {
 
 struct ListenerJob {
     state: proto::Listener<Bound>,
-    port: Port,
+    listener: Arc<Listener>,
+    listeners: Arc<Listeners>,
+    strangers: Strangers,
 }
 
 impl Job for ListenerJob {
-    fn run(&mut self, _: &Waker) -> Next {
-        match self.state.run(&mut self.port) {
+    fn run(&mut self, thread: Thread) -> Next {
+        let mut port = Port {
+            thread,
+            listener: &self.listener,
+            listeners: &self.listeners,
+            strangers: &mut self.strangers,
+        };
+        match self.state.run(&mut port) {
             NextRun::Again => Next::Again,
-            NextRun::At(due) => Next::After(due.since(self.port.now())),
+            NextRun::At(due) => Next::After(due.since(port.now())),
             NextRun::Woken => Next::Woken,
             NextRun::Done => Next::Done,
         }

@@ -52,14 +52,16 @@ use rdma::{
         ResolvingRoute,
         Routed, //
     },
+    ConnParam,
     Connection,
     Id,
     PrivateData,
-    Tuning, //
+    Step, //
 };
 use support::{
     time,
-    Net, //
+    Net,
+    Thread, //
 };
 
 /// An id that is looking for the peer.
@@ -68,7 +70,19 @@ pub(crate) enum Resolving {
     Route(Id<ResolvingRoute>),
 }
 
-pub(super) struct Manager {
+/// The parameters of a request or a reply. The peer's device gets all the retries that there are. A send
+/// that finds no receive buffer is retried for ever, after 0.64 ms.
+fn parameters(private_data: &[u8]) -> ConnParam<'_> {
+    ConnParam {
+        private_data,
+        retry_count: 7,
+        rnr_retry_count: 7,
+        min_rnr_timer: 12,
+    }
+}
+
+/// What a path's connector keeps from one run to the next, besides its dialler.
+pub(super) struct Context {
     pub(super) services: Services,
     pub(super) net: Net,
     pub(super) shared: Arc<SharedSession>,
@@ -80,17 +94,26 @@ pub(super) struct Manager {
     pub(super) expected_protocol: Protocol,
 }
 
-impl Manager {
+/// One run of a connector.
+pub(super) struct Manager<'a> {
+    pub(super) thread: Thread,
+    pub(super) context: &'a mut Context,
+}
+
+impl Manager<'_> {
     fn tune<S>(&self, id: &Id<S>) -> Result<(), PathError> {
-        let tuning = Tuning {
-            type_of_service: self.services.parameters.type_of_service,
-            ack_timeout: self.shared.with(|session| session.config().timeouts.packet),
-        };
-        explain(id, id.tune(&tuning))
+        if let Some(type_of_service) = self.context.services.parameters.type_of_service {
+            explain(id, id.set_service_type(self.thread, type_of_service))?;
+        }
+        let timeout = self
+            .context
+            .shared
+            .with(|session| session.config().timeouts.packet);
+        explain(id, id.set_ack_timeout(self.thread, timeout))
     }
 }
 
-impl ConnectionManager for Manager {
+impl ConnectionManager for Manager<'_> {
     type Resolving = Resolving;
     type Routed = Id<Routed>;
     type Request = Id<Requested>;
@@ -112,13 +135,24 @@ impl ConnectionManager for Manager {
     }
 
     fn session<T>(&mut self, f: impl FnOnce(&mut Session) -> T) -> T {
-        self.shared.with(|session| f(session))
+        self.context.shared.with(|session| f(session))
     }
 
     fn listen(&mut self) -> Result<(), PathError> {
-        if self.subscription.is_none() {
-            let listeners = &self.services.listeners;
-            self.subscription = Some(listeners.subscribe(&self.net, &self.path, &self.mailbox)?);
+        let Context {
+            services,
+            net,
+            path,
+            mailbox,
+            subscription,
+            ..
+        } = &mut *self.context;
+        if subscription.is_none() {
+            *subscription = Some(
+                services
+                    .listeners
+                    .subscribe(self.thread, net, path, mailbox)?,
+            );
         }
         Ok(())
     }
@@ -126,20 +160,30 @@ impl ConnectionManager for Manager {
     fn resolve(&mut self, limit: Duration) -> Result<Resolving, PathError> {
         // Two nodes that take each other for the C transport would both give up their own requests.
         #[cfg(testing)]
-        if self.services.parameters.imitate_c {
+        if self.context.services.parameters.imitate_c {
             return Err(proto::Refusal::Busy.into());
         }
-        let (services, net, path, mailbox) = (&self.services, &self.net, &self.path, &self.mailbox);
+        let Context {
+            services,
+            net,
+            path,
+            mailbox,
+            subscription,
+            ..
+        } = &*self.context;
         // The configured port is the listener's.
         let mut source = path.drbd.local;
         source.set_port(0);
-        let id = (services.cm.bind(net, source, mailbox.waker())).map_err(error::of_bind)?;
+        let id = (services.cm.bind(self.thread, net, source)).map_err(error::of_bind)?;
+        id.set_waker(mailbox.waker());
         // A wildcard address has no device until the route is known.
-        let device = id.device().ok();
-        device.inspect(|&device| self.path.set_device(device));
+        let device = id.device(self.thread).ok();
+        device.inspect(|&device| path.set_device(device));
         self.tune(&id)?;
-        let id = id.resolve_addr(path.drbd.peer, limit).map_err(of_failure)?;
-        if let Some((subscription, device)) = self.subscription.as_ref().zip(device) {
+        let id = id
+            .resolve_addr(self.thread, path.drbd.peer, limit)
+            .map_err(of_failure)?;
+        if let Some((subscription, device)) = subscription.as_ref().zip(device) {
             subscription.found_on(device.name);
         }
         Ok(Resolving::Address(id))
@@ -151,16 +195,17 @@ impl ConnectionManager for Manager {
         limit: Duration,
     ) -> Result<Resolution<Self>, PathError> {
         match id {
-            Resolving::Address(id) => id.status().and_then(|()| match id.advance() {
-                Ok(id) => Ok(Resolution::Waiting(Resolving::Route(
-                    id.resolve_route(limit)?,
-                ))),
-                Err(id) => Ok(Resolution::Waiting(Resolving::Address(id))),
-            }),
-            Resolving::Route(id) => id.status().map(|()| match id.advance() {
-                Ok(id) => Resolution::Routed(id),
-                Err(id) => Resolution::Waiting(Resolving::Route(id)),
-            }),
+            Resolving::Address(id) => match id.advance() {
+                Step::Waiting(id) => Ok(Resolving::Address(id)),
+                Step::Done(id) => id.resolve_route(self.thread, limit).map(Resolving::Route),
+                Step::Failed(_, failure) => Err(failure),
+            }
+            .map(Resolution::Waiting),
+            Resolving::Route(id) => match id.advance() {
+                Step::Waiting(id) => Ok(Resolution::Waiting(Resolving::Route(id))),
+                Step::Done(id) => Ok(Resolution::Routed(id)),
+                Step::Failed(_, failure) => Err(failure),
+            },
         }
         .map_err(of_failure)
     }
@@ -177,19 +222,25 @@ impl ConnectionManager for Manager {
         id: Id<Routed>,
         greeting: impl FnOnce(&mut Self) -> [u8; Greeting::LEN],
     ) -> Result<Self::Connecting, PathError> {
-        let (id, attempt) =
-            Attempt::new(id, &self.shared, &self.path, None, self.expected_protocol)?;
-        Ok((id.connect(&greeting(self)).map_err(of_failure)?, attempt))
+        let Context {
+            shared,
+            path,
+            expected_protocol,
+            ..
+        } = &*self.context;
+        let (id, attempt) = Attempt::new(self.thread, id, shared, path, None, *expected_protocol)?;
+        let id = id.connect(self.thread, parameters(&greeting(self)));
+        Ok((id.map_err(of_failure)?, attempt))
     }
 
     fn inspect(&mut self, request: &Id<Requested>) -> RequestDetails<Self> {
-        let mtus = request.port_mtu().and_then(|ours| {
-            let theirs = request.device()?.path_mtu;
+        let mtus = request.port_mtu(self.thread).and_then(|ours| {
+            let theirs = request.device(self.thread)?.path_mtu;
             Ok(Mtus { theirs, ours })
         });
         let private_data = request.private_data();
         #[cfg(testing)]
-        let private_data = match self.services.parameters.imitate_c {
+        let private_data = match self.context.services.parameters.imitate_c {
             true => PrivateData::default(),
             false => private_data,
         };
@@ -206,41 +257,45 @@ impl ConnectionManager for Manager {
         protocol: Protocol,
         greeting: impl FnOnce(&mut Self) -> [u8; Greeting::LEN],
     ) -> Result<Self::Connecting, PathError> {
-        request.set_waker(self.mailbox.waker());
+        let Context {
+            shared,
+            path,
+            mailbox,
+            ..
+        } = &*self.context;
+        request.set_waker(mailbox.waker());
         self.tune(&request)?;
         let (id, attempt) =
-            Attempt::new(request, &self.shared, &self.path, Some(protocol), protocol)?;
+            Attempt::new(self.thread, request, shared, path, Some(protocol), protocol)?;
         #[cfg(testing)]
-        if self.services.parameters.imitate_c {
-            return Ok((id.accept(&[]).map_err(of_failure)?, attempt));
+        if self.context.services.parameters.imitate_c {
+            let id = id.accept(self.thread, parameters(&[]));
+            return Ok((id.map_err(of_failure)?, attempt));
         }
-        Ok((id.accept(&greeting(self)).map_err(of_failure)?, attempt))
+        let id = id.accept(self.thread, parameters(&greeting(self)));
+        Ok((id.map_err(of_failure)?, attempt))
     }
 
     fn reject(&mut self, request: Id<Requested>, private_data: &[u8]) {
-        request.reject(private_data);
+        request.reject(self.thread, private_data);
     }
 
     fn poll_handshake(&mut self, (id, attempt): Self::Connecting) -> Handshake<Self> {
-        if let Err(failure) = id.status() {
-            let (error, private_data) = (of_failure(failure), id.private_data());
-            // On iWARP the C transport accepts, fails to send, and can disconnect before we have looked.
-            let c_has_left = attempt.dialled
-                && error == PathError::Disconnected
-                && Greeting::decode(&private_data) == Ok(None);
-            let error = attempt
-                .iwarp_error()
-                .filter(|_| c_has_left)
-                .unwrap_or(error);
-            return Handshake::Failed(error, private_data);
-        }
-        match id.advance() {
-            Ok(connection) => {
-                let private_data = connection.private_data();
-                Handshake::Established((connection, attempt), private_data)
-            }
-            Err(id) => Handshake::Waiting((id, attempt)),
-        }
+        let (failure, private_data) = match id.advance() {
+            Step::Waiting(id) => return Handshake::Waiting((id, attempt)),
+            Step::Done(connection) => match (connection.status(), connection.private_data()) {
+                (Ok(()), reply) => return Handshake::Established((connection, attempt), reply),
+                (Err(failure), reply) => (failure, reply),
+            },
+            Step::Failed(id, failure) => (failure, id.private_data()),
+        };
+        let error = of_failure(failure);
+        // On iWARP the C transport accepts, fails to send, and can disconnect before we have looked.
+        let c_has_left = attempt.dialled
+            && error == PathError::Disconnected
+            && Greeting::decode(&private_data) == Ok(None);
+        let iwarp_error = attempt.iwarp_error().filter(|_| c_has_left);
+        Handshake::Failed(iwarp_error.unwrap_or(error), private_data)
     }
 
     fn link(
@@ -248,34 +303,45 @@ impl ConnectionManager for Manager {
         (connection, attempt): Self::Connection,
         protocol: Protocol,
     ) -> Result<Link, PathError> {
-        self.expected_protocol = protocol;
+        self.context.expected_protocol = protocol;
+        let Context {
+            shared,
+            path,
+            mailbox,
+            ..
+        } = &*self.context;
         attempt.into_link(
+            self.thread,
             connection,
             protocol,
-            &self.shared,
-            self.path.clone(),
-            self.mailbox.clone(),
+            shared,
+            path.clone(),
+            mailbox.clone(),
         )
     }
 
     fn note(&mut self, event: DialEvent) {
+        let Context {
+            services,
+            shared,
+            path,
+            mailbox,
+            ..
+        } = &*self.context;
         match event {
-            DialEvent::Dialling => self.path.note_dialling(),
-            DialEvent::Refused(error) => self.path.note_error(error),
+            DialEvent::Dialling => path.note_dialling(),
+            DialEvent::Refused(error) => path.note_error(error),
             DialEvent::Up(joined) => {
                 if joined.first {
-                    self.shared.report_buffer_limits(joined.terms.protocol());
+                    shared.report_buffer_limits(joined.terms.protocol());
                 }
-                self.path.note_up(&self.mailbox, joined.terms);
-                if let Some(wanted) = self.services.parameters.type_of_service {
-                    let used = self
-                        .shared
-                        .lane_of(&self.path)
-                        .and_then(|lane| lane.type_of_service);
-                    self.path.check_type_of_service(used, wanted);
+                path.note_up(self.thread, mailbox, joined.terms);
+                if let Some(wanted) = services.parameters.type_of_service {
+                    let lane = shared.lane_of(self.thread, path);
+                    path.check_type_of_service(lane.and_then(|lane| lane.type_of_service), wanted);
                 }
             }
-            DialEvent::Down(error) => self.path.note_down(&self.mailbox, error),
+            DialEvent::Down(error) => path.note_down(self.thread, mailbox, error),
         }
     }
 }

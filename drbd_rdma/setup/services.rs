@@ -11,9 +11,14 @@ use rdma::{
     Cm,
     Stack, //
 };
-use support::executor::{
-    Executor,
-    Spawner, //
+use support::{
+    executor::{
+        BottomHalves,
+        Executor,
+        Spawner, //
+    },
+    Loading,
+    Thread, //
 };
 
 /// The module's parameters.
@@ -33,7 +38,7 @@ pub(crate) struct Services {
     /// Runs connectors and listeners, which may wait for the RDMA core.
     pub(crate) setup: Spawner,
     /// Runs pollers, as bottom halves: no thread stands between an interrupt and DRBD.
-    pub(crate) io: Spawner,
+    pub(crate) io: Spawner<BottomHalves>,
     pub(crate) listeners: Arc<Listeners>,
     pub(crate) parameters: Parameters,
 }
@@ -41,30 +46,38 @@ pub(crate) struct Services {
 /// What [`Services`] run on. Dropping it ends all their jobs, and then releases all RDMA resources.
 pub(crate) struct Runtime {
     setup: Executor,
-    io: Executor,
+    io: Executor<BottomHalves>,
     stack: Stack,
 }
 
 impl Runtime {
-    pub(crate) fn new() -> Result<Self> {
+    pub(crate) fn new(thread: Thread) -> Result<Self> {
         Ok(Self {
-            setup: Executor::new(c"drbd_rdma_setup")?,
-            io: Executor::atomic(c"drbd_rdma_io")?,
-            stack: Stack::new(c"drbd_rdma_reap")?,
+            setup: Executor::new(thread, c"drbd_rdma_setup")?,
+            io: Executor::atomic(thread, c"drbd_rdma_io")?,
+            stack: Stack::new(thread, c"drbd_rdma_reap")?,
         })
     }
 
-    pub(crate) fn services(&self, parameters: Parameters) -> Result<Services> {
+    pub(crate) fn services(&self, thread: Thread, parameters: Parameters) -> Result<Services> {
         Ok(Services {
             cm: self.stack.cm(),
             setup: self.setup.spawner(),
             io: self.io.spawner(),
             listeners: Listeners::new(
+                thread,
                 self.stack.cm(),
                 self.setup.spawner(),
                 parameters.type_of_service,
             )?,
             parameters,
         })
+    }
+
+    /// Leaves the drop to the module's unload, which takes the fields in the same order.
+    pub(crate) fn keep_in(self, module: &mut Loading) -> Result {
+        self.stack.keep_in(module)?;
+        self.io.keep_in(module)?;
+        self.setup.keep_in(module).map(drop)
     }
 }

@@ -25,7 +25,8 @@ use kernel::{
 use support::{
     gfp,
     Page,
-    SpinLockBh, //
+    SpinLockBh,
+    Thread, //
 };
 
 struct State {
@@ -56,10 +57,10 @@ unsafe impl Send for ControlState {}
 unsafe impl Sync for ControlState {}
 
 impl ControlState {
-    pub(crate) fn new(transport: *mut c::drbd_transport) -> Result<Arc<Self>> {
+    pub(crate) fn new(thread: Thread, transport: *mut c::drbd_transport) -> Result<Arc<Self>> {
         let state = State {
             epoch: 0,
-            store: Page::new()?,
+            store: Page::new(thread)?,
             assembler: Assembler::default(),
         };
         let shared = pin_init!(Self {
@@ -67,7 +68,7 @@ impl ControlState {
             state <- SpinLockBh::new(state, c"drbd::control", static_lock_class!()),
             ready: Atomic::new(false),
         });
-        Arc::pin_init(shared, gfp()?)
+        Arc::pin_init(shared, gfp(thread)?)
     }
 
     /// Makes the handle for a new connect.

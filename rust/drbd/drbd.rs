@@ -2,7 +2,7 @@
 
 //! The safe side of DRBD 9's transport interface, `drbd_transport.h`.
 //!
-//! Implement [`Transport`] and keep a [`Registration`]. DRBD then makes one transport for each
+//! Implement [`Transport`] and [`register`] it. DRBD then makes one transport for each
 //! connection, and takes it through this cycle again and again:
 //!
 //! ```text
@@ -45,7 +45,7 @@ pub use receive::{
     ReceiveError,
     Sink, //
 };
-pub use registration::Registration;
+pub use registration::register;
 pub use settings::Settings;
 pub use trace::Event;
 pub use transport::{

@@ -54,7 +54,8 @@ use support::{
     no_io,
     time,
     Name,
-    Page, //
+    Page,
+    Thread, //
 };
 
 /// What DRBD allocates, zeroed, for a connection.
@@ -91,9 +92,9 @@ struct Instance<T> {
 unsafe impl<T: Sync> Sync for Instance<T> {}
 
 impl<T: Transport> Instance<T> {
-    fn close(&self) {
+    fn close(&self, thread: Thread) {
         self.control.revoke();
-        self.transport.close();
+        self.transport.close(thread);
     }
 
     /// The result of a receive of `size` bytes, after which `missing` of them are still wanted.
@@ -182,14 +183,20 @@ impl<T: Transport> Ops<T> {
         unsafe { &(*raw.cast::<RawTransport<T>>()).instance }
     }
 
+    /// For the operations in which DRBD's own transports sleep.
+    unsafe fn thread() -> Thread {
+        // SAFETY: DRBD calls those on its own threads, or on that of an administrator's command.
+        unsafe { Thread::new_unchecked() }
+    }
+
     /// Runs an operation that may sleep, and turns its result into C's.
     unsafe fn with(
         raw: *mut c::drbd_transport,
-        f: impl FnOnce(&Instance<T>) -> Result<c_int>,
+        f: impl FnOnce(Thread, &Instance<T>) -> Result<c_int>,
     ) -> c_int {
         // SAFETY: The caller passes on what DRBD has passed.
-        let instance = unsafe { Self::slot(raw) }.get();
-        from_result(|| no_io(|| f(&*instance.ok_or(ENOTCONN)?)))
+        let (thread, instance) = unsafe { (Self::thread(), Self::slot(raw).get()) };
+        from_result(|| no_io(|| f(thread, &*instance.ok_or(ENOTCONN)?)))
     }
 
     unsafe extern "C" fn init(raw: *mut c::drbd_transport) -> c_int {
@@ -202,6 +209,8 @@ impl<T: Transport> Ops<T> {
         raw: *mut c::drbd_transport,
         conf: *mut c::drbd_settings,
     ) -> c_int {
+        // SAFETY: DRBD calls this operation on a thread.
+        let thread = unsafe { Self::thread() };
         // SAFETY: Both are valid and not being changed. As DRBD is calling us, the class is claimed
         // for `T`.
         let (slot, conf, context) = unsafe { (Self::slot(raw), &*conf, class::context::<T>()) };
@@ -209,7 +218,10 @@ impl<T: Transport> Ops<T> {
             no_io(|| {
                 if let Some(instance) = slot.get() {
                     let settings = Settings::new(instance.resource, conf);
-                    return instance.transport.reconfigure(&settings).map(|()| 0);
+                    return instance
+                        .transport
+                        .reconfigure(thread, &settings)
+                        .map(|()| 0);
                 }
                 // SAFETY: This very command has just set the prefix to the resource's name. DRBD's
                 // own log macros count on it from here on; we only do so this once.
@@ -218,26 +230,28 @@ impl<T: Transport> Ops<T> {
                 let settings = Settings::new(resource, conf);
                 let instance = Instance {
                     resource,
-                    control: ControlState::new(raw)?,
-                    buffer: UnsafeCell::new(Page::new()?),
+                    control: ControlState::new(thread, raw)?,
+                    buffer: UnsafeCell::new(Page::new(thread)?),
                     connected: Atomic::new(false),
                     closed: Atomic::new(false),
-                    transport: T::new(&*context.get().ok_or(ENODEV)?, &settings)?,
+                    transport: T::new(thread, &*context.get().ok_or(ENODEV)?, &settings)?,
                 };
-                slot.replace(Some(Arc::new(instance, gfp()?)?));
+                slot.replace(thread, Some(Arc::new(instance, gfp(thread)?)?));
                 Ok(0)
             })
         })
     }
 
     unsafe extern "C" fn free(raw: *mut c::drbd_transport, op: c::drbd_tr_free_op) {
+        // SAFETY: DRBD calls this operation on a thread.
+        let thread = unsafe { Self::thread() };
         // SAFETY: DRBD has passed the transport.
         let slot = unsafe { Self::slot(raw) };
         let instance = match op {
-            c::drbd_tr_free_op::DESTROY_TRANSPORT => slot.replace(None),
+            c::drbd_tr_free_op::DESTROY_TRANSPORT => slot.replace(thread, None),
             c::drbd_tr_free_op::CLOSE_CONNECTION => slot.get(),
         };
-        no_io(|| instance.map(|instance| instance.close()));
+        no_io(|| instance.map(|instance| instance.close(thread)));
     }
 
     /// DRBD only calls this on behalf of `drbd_get_listener`, which we never call.
@@ -259,14 +273,14 @@ impl<T: Transport> Ops<T> {
     }
 
     unsafe extern "C" fn add_path(raw: *mut c::drbd_path) -> c_int {
-        let add = |instance: &Instance<T>| {
-            let room = KBox::new_uninit(gfp()?)?;
+        let add = |thread, instance: &Instance<T>| {
+            let room = KBox::new_uninit(gfp(thread)?)?;
             // SAFETY: The path is new. We revoke the handle here on failure, and else on removal.
-            let (path, state) = unsafe { (Path::from_raw(raw)?, Self::path_state(raw)) };
+            let (path, state) = unsafe { (Path::from_raw(thread, raw)?, Self::path_state(raw)) };
             let ours = instance
                 .transport
-                .add_path(path.clone())
-                .inspect_err(|_| path.revoke())?;
+                .add_path(thread, path.clone())
+                .inspect_err(|_| path.revoke(thread))?;
             *state = Some(KBox::write(room, (path, ours)));
             Ok(0)
         };
@@ -275,30 +289,39 @@ impl<T: Transport> Ops<T> {
     }
 
     unsafe extern "C" fn may_remove_path(raw: *mut c::drbd_path) -> bool {
+        // SAFETY: DRBD calls this operation on a thread.
+        let thread = unsafe { Self::thread() };
         // SAFETY: DRBD has passed the path, which holds its transport.
         match unsafe { (Self::slot((*raw).transport).get(), Self::path_state(raw)) } {
-            (Some(instance), Some(state)) => no_io(|| instance.transport.may_remove_path(&state.1)),
+            (Some(instance), Some(state)) => {
+                no_io(|| instance.transport.may_remove_path(thread, &state.1))
+            }
             _ => true,
         }
     }
 
     unsafe extern "C" fn remove_path(raw: *mut c::drbd_path) {
+        // SAFETY: DRBD calls this operation on a thread.
+        let thread = unsafe { Self::thread() };
         // SAFETY: DRBD has passed the path, which holds its transport.
         let (instance, state) =
             unsafe { (Self::slot((*raw).transport).get(), Self::path_state(raw)) };
         if let Some((path, ours)) = state.take().map(KBox::into_inner) {
-            no_io(|| instance.map(|instance| instance.transport.remove_path(ours)));
-            path.revoke();
+            no_io(|| instance.map(|instance| instance.transport.remove_path(thread, ours)));
+            path.revoke(thread);
         }
     }
 
     unsafe extern "C" fn prepare_connect(raw: *mut c::drbd_transport) -> c_int {
-        let prepare = |instance: &Instance<T>| {
+        let prepare = |thread, instance: &Instance<T>| {
             instance.connected.store(false, Relaxed);
             instance.closed.store(false, Relaxed);
             // SAFETY: `free` revokes the handle, and always comes before the transport's end.
             let control = unsafe { instance.control.lend() };
-            instance.transport.prepare_connect(control).map(|()| 0)
+            instance
+                .transport
+                .prepare_connect(thread, control)
+                .map(|()| 0)
         };
         // SAFETY: DRBD has passed the transport.
         unsafe { Self::with(raw, prepare) }
@@ -306,8 +329,10 @@ impl<T: Transport> Ops<T> {
 
     unsafe extern "C" fn connect(raw: *mut c::drbd_transport) -> c_int {
         let connection = TransportRef(raw, PhantomData);
-        let connect = |instance: &Instance<T>| {
-            let role = instance.transport.connect(&ConnectWait(connection))?;
+        let connect = |thread, instance: &Instance<T>| {
+            let role = instance
+                .transport
+                .connect(thread, &ConnectWait(connection))?;
             connection.assign_flag(c::RESOLVE_CONFLICTS, role == Role::Resolver);
             instance.connected.store(true, Relaxed);
             Ok(0)
@@ -318,10 +343,12 @@ impl<T: Transport> Ops<T> {
 
     /// After some failures DRBD does not call `free`, so a failed attempt is closed here.
     unsafe extern "C" fn finish_connect(raw: *mut c::drbd_transport) {
+        // SAFETY: DRBD calls this operation on a thread.
+        let thread = unsafe { Self::thread() };
         // SAFETY: DRBD has passed the transport.
         let instance = unsafe { Self::slot(raw) }.get();
         if let Some(instance) = instance.filter(|instance| !instance.connected.load(Relaxed)) {
-            no_io(|| instance.close());
+            no_io(|| instance.close(thread));
         }
     }
 
@@ -333,7 +360,7 @@ impl<T: Transport> Ops<T> {
         flags: c_int,
     ) -> c_int {
         let has = |flag| flags as c_uint & flag != 0;
-        let receive = |instance: &Instance<T>| {
+        let receive = |thread, instance: &Instance<T>| {
             // DRBD only asks to grow the buffer after a partial result, which we never give.
             let fits = has(c::CALLER_BUFFER) || size <= PAGE_SIZE;
             if stream_from(stream) != Stream::Data || has(c::GROW_BUFFER) || !fits {
@@ -347,7 +374,9 @@ impl<T: Transport> Ops<T> {
                 }
                 Sink::from_raw((*buffer).cast(), size)
             };
-            let result = instance.transport.receive(&mut sink, !has(c::MSG_DONTWAIT));
+            let result = instance
+                .transport
+                .receive(thread, &mut sink, !has(c::MSG_DONTWAIT));
             instance.received(result, size, sink.remaining())
         };
         // SAFETY: DRBD has passed the transport.
@@ -365,10 +394,10 @@ impl<T: Transport> Ops<T> {
             stream,
             flags,
         };
-        let send = |instance: &Instance<T>| {
+        let send = |thread, instance: &Instance<T>| {
             instance
                 .transport
-                .send(stream_from(stream), &mut payload, &sender)
+                .send(thread, stream_from(stream), &mut payload, &sender)
                 .map(|()| 0)
         };
         // SAFETY: The caller passes on what DRBD has passed.
@@ -423,10 +452,14 @@ impl<T: Transport> Ops<T> {
             c::drbd_tr_hints::NODELAY => Hint::Push,
             _ => return true,
         };
+        // SAFETY: DRBD calls this operation on a thread.
+        let thread = unsafe { Self::thread() };
         // SAFETY: DRBD has passed the transport.
         let instance = unsafe { Self::slot(raw) }.get();
-        no_io(|| instance.map(|instance| instance.transport.hint(stream_from(stream), hint)))
-            .is_some()
+        no_io(|| {
+            instance.map(|instance| instance.transport.hint(thread, stream_from(stream), hint))
+        })
+        .is_some()
     }
 
     unsafe extern "C" fn stream_ok(raw: *mut c::drbd_transport, _: c::drbd_stream) -> bool {
@@ -478,9 +511,11 @@ impl<T: Transport> Ops<T> {
     }
 
     unsafe extern "C" fn debugfs_show(raw: *mut c::drbd_transport, file: *mut c::seq_file) {
+        // SAFETY: DRBD calls this operation on a thread.
+        let thread = unsafe { Self::thread() };
         // SAFETY: DRBD has passed the transport, and the file is ours during the call.
         let (instance, file) = unsafe { (Self::slot(raw).get(), SeqFile::from_raw(file)) };
-        no_io(|| instance.map(|instance| instance.transport.show(&mut SeqWriter(file))));
+        no_io(|| instance.map(|instance| instance.transport.show(thread, &mut SeqWriter(file))));
     }
 }
 
@@ -497,9 +532,9 @@ impl<T: Transport> ReceivesBios for Ops<T> {
             last_len: 0,
             misalign_bits: 0,
         };
-        let receive = |instance: &Instance<T>| {
+        let receive = |thread, instance: &Instance<T>| {
             instance.received(
-                instance.transport.receive_bios(&mut bios),
+                instance.transport.receive_bios(thread, &mut bios),
                 size,
                 bios.remaining,
             )

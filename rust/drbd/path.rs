@@ -23,6 +23,7 @@ use support::{
     gfp,
     Net,
     SockAddr,
+    Thread,
     WeakNet, //
 };
 
@@ -64,6 +65,7 @@ pub struct Path {
 
 impl Path {
     fn new(
+        thread: Thread,
         local: SocketAddr,
         peer: SocketAddr,
         net: Option<WeakNet>,
@@ -76,7 +78,7 @@ impl Path {
             },
             "drbd::path"
         );
-        let state = Arc::pin_init(state, gfp()?)?;
+        let state = Arc::pin_init(state, gfp(thread)?)?;
         Ok(Self {
             local,
             peer,
@@ -88,7 +90,7 @@ impl Path {
     /// # Safety
     ///
     /// `raw` must be a path that is being added, and stay valid until [`Self::revoke`] has been called.
-    pub(crate) unsafe fn from_raw(raw: *mut c::drbd_path) -> Result<Self> {
+    pub(crate) unsafe fn from_raw(thread: Thread, raw: *mut c::drbd_path) -> Result<Self> {
         // SAFETY: The path is valid, and its addresses never change.
         let (local, peer) = unsafe {
             (
@@ -99,34 +101,34 @@ impl Path {
         let (local, peer) = ip_of(&local).zip(ip_of(&peer)).ok_or(EAFNOSUPPORT)?;
         // SAFETY: The netlink request that is adding the path holds the namespace that it came from.
         let net = unsafe { WeakNet::from_raw((*raw).net) };
-        Self::new(local, peer, Some(net), NonNull::new(raw))
+        Self::new(thread, local, peer, Some(net), NonNull::new(raw))
     }
 
     /// A path that DRBD has never heard of.
     #[cfg(testing)]
-    pub fn detached(local: SocketAddr, peer: SocketAddr) -> Result<Self> {
-        Self::new(local, peer, None, None)
+    pub fn detached(thread: Thread, local: SocketAddr, peer: SocketAddr) -> Result<Self> {
+        Self::new(thread, local, peer, None, None)
     }
 
-    pub(crate) fn revoke(&self) {
+    pub(crate) fn revoke(&self, _: Thread) {
         self.state.lock().raw = None;
     }
 
     /// The path's network namespace, unless that or the path is going away.
     ///
     /// DRBD lets a namespace go while it is configured, so hold this only while connecting or connected.
-    pub fn net(&self) -> Option<Net> {
+    pub fn net(&self, _: Thread) -> Option<Net> {
         self.state.lock().raw?;
         self.net?.upgrade()
     }
 
     /// What [`Self::set_established`] has last been told.
-    pub fn is_established(&self) -> bool {
+    pub fn is_established(&self, _: Thread) -> bool {
         self.state.lock().established
     }
 
     /// Tells DRBD, and through it user space, whether the path carries traffic: `drbd_path_event`.
-    pub fn set_established(&self, established: bool) {
+    pub fn set_established(&self, _: Thread, established: bool) {
         let mut state = self.state.lock();
         let changed = core::mem::replace(&mut state.established, established) != established;
         if let (true, Some(raw)) = (changed, state.raw.map(NonNull::as_ptr)) {

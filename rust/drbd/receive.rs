@@ -16,7 +16,10 @@ use kernel::{
     page::PAGE_SIZE,
     prelude::*, //
 };
-use support::Page;
+use support::{
+    Page,
+    Thread, //
+};
 
 /// Why a receive did not complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,10 +111,11 @@ impl Drop for DrbdPage<'_> {
 ///
 /// ```
 /// use drbd::Bios;
+/// use support::Thread;
 ///
-/// fn receive_zeroes(bios: &mut Bios<'_>) -> Result {
+/// fn receive_zeroes(thread: Thread, bios: &mut Bios<'_>) -> Result {
 ///     while bios.remaining() > 0 {
-///         let mut page = bios.allocate(bios.remaining())?;
+///         let mut page = bios.allocate(thread, bios.remaining())?;
 ///         page.bytes_mut().fill(0);
 ///         bios.push(page)?;
 ///     }
@@ -142,8 +146,8 @@ impl<'a> Bios<'a> {
     /// Allocates `size` bytes, rounded down to a power of two, or else a single page.
     ///
     /// While the connection is over its `max-buffers`, each call first sleeps for 100 ms.
-    pub fn allocate(&self, size: usize) -> Result<DrbdPage<'a>> {
-        let flags = support::raw_gfp()?;
+    pub fn allocate(&self, thread: Thread, size: usize) -> Result<DrbdPage<'a>> {
+        let flags = support::raw_gfp(thread)?;
         let size = size.clamp(PAGE_SIZE, PAGE_SIZE << 8) as c_uint;
         // SAFETY: The connection is valid, and has its `net_conf`.
         let page = unsafe { c::drbd_alloc_pages(self.connection.0, flags, size) };

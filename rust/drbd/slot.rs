@@ -16,7 +16,10 @@ use kernel::sync::{
     Arc,
     ArcBorrow, //
 };
-use support::compat::synchronize_rcu;
+use support::{
+    compat::synchronize_rcu,
+    Thread, //
+};
 
 /// Holds an `Arc<T>` or nothing. All zeroes are an empty slot, and there is no destructor, so it
 /// can live in memory that DRBD allocates and frees.
@@ -50,11 +53,11 @@ impl<T> Slot<T> {
     }
 
     /// Changes the contents. If there were any, this sleeps.
-    pub(crate) fn replace(&self, new: Option<Arc<T>>) -> Option<Arc<T>> {
+    pub(crate) fn replace(&self, thread: Thread, new: Option<Arc<T>>) -> Option<Arc<T>> {
         let new = new.map_or(core::ptr::null(), Arc::into_raw);
         let old = with_exposed_provenance::<T>(self.0.xchg(new.expose_provenance(), Full));
         (!old.is_null()).then(|| {
-            synchronize_rcu();
+            synchronize_rcu(thread);
             // SAFETY: By the invariant. We took the pointer out, and no reader has it any more.
             unsafe { Arc::from_raw(old) }
         })

@@ -22,6 +22,7 @@ use core::{
     time::Duration, //
 };
 use kernel::prelude::*;
+use support::Thread;
 
 /// One of a connection's two byte streams: `enum drbd_stream`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,8 +66,8 @@ pub struct Stats {
 
 /// The transport of one connection: `struct drbd_transport_ops`. Dropping it is `DESTROY_TRANSPORT`.
 ///
-/// Methods may sleep unless they say otherwise, and allocate without starting I/O. DRBD calls the
-/// ones up to [`Self::close`] one at a time, except that paths can change during a connect.
+/// A method that is given a [`Thread`] may sleep, and allocates without starting I/O. DRBD calls the
+/// methods up to [`Self::close`] one at a time, except that paths can change during a connect.
 pub trait Transport: Send + Sync + Sized + 'static {
     /// What `transport` in `drbd.conf` must say.
     const NAME: &'static CStr;
@@ -76,31 +77,37 @@ pub trait Transport: Send + Sync + Sized + 'static {
     type Path: Send + Sync;
 
     /// Creates the transport of a new connection.
-    fn new(context: &Self::Context, settings: &Settings) -> Result<Self>;
+    fn new(thread: Thread, context: &Self::Context, settings: &Settings) -> Result<Self>;
     /// Takes new settings, or refuses them: `net_conf_change`.
-    fn reconfigure(&self, settings: &Settings) -> Result;
+    fn reconfigure(&self, thread: Thread, settings: &Settings) -> Result;
     /// Takes a new path, and starts it if connecting or connected.
-    fn add_path(&self, path: Path) -> Result<Self::Path>;
+    fn add_path(&self, thread: Thread, path: Path) -> Result<Self::Path>;
     /// Whether the connection can do without a path.
-    fn may_remove_path(&self, path: &Self::Path) -> bool;
+    fn may_remove_path(&self, thread: Thread, path: &Self::Path) -> bool;
     /// Stops a path. Paths that are left when the transport goes are just dropped, after it.
-    fn remove_path(&self, path: Self::Path);
+    fn remove_path(&self, thread: Thread, path: Self::Path);
     /// Starts to listen and dial. `EDESTADDRREQ` means that there are no paths.
-    fn prepare_connect(&self, control: Control) -> Result;
+    fn prepare_connect(&self, thread: Thread, control: Control) -> Result;
     /// Waits until both streams are usable. After `EAGAIN` DRBD tries again, and after other errors not.
-    fn connect(&self, waiter: &ConnectWait<'_>) -> Result<Role>;
+    fn connect(&self, thread: Thread, waiter: &ConnectWait<'_>) -> Result<Role>;
     /// Ends the connection or the attempt, if there is one: `free` with `CLOSE_CONNECTION`. A signal
     /// may be pending.
-    fn close(&self);
+    fn close(&self, thread: Thread);
 
     /// Queues all of `payload`: `send_page` and `send_bio`. Sends on one stream come one at a time.
-    fn send(&self, stream: Stream, payload: &mut Payload<'_>, sender: &Sending<'_>) -> Result;
-    /// Takes a hint. This may sleep.
-    fn hint(&self, stream: Stream, hint: Hint);
+    fn send(
+        &self,
+        thread: Thread,
+        stream: Stream,
+        payload: &mut Payload<'_>,
+        sender: &Sending<'_>,
+    ) -> Result;
+    /// Takes a hint.
+    fn hint(&self, thread: Thread, stream: Stream, hint: Hint);
     /// Fills `sink` from the data stream: `recv`. `EAGAIN` must leave the stream as it was.
-    fn receive(&self, sink: &mut Sink<'_>, wait: bool) -> Result<(), ReceiveError>;
+    fn receive(&self, thread: Thread, sink: &mut Sink<'_>, wait: bool) -> Result<(), ReceiveError>;
     /// Fills `bios` from the data stream: `recv_bio`.
-    fn receive_bios(&self, bios: &mut Bios<'_>) -> Result<(), ReceiveError>;
+    fn receive_bios(&self, thread: Thread, bios: &mut Bios<'_>) -> Result<(), ReceiveError>;
 
     /// Limits receives on the data stream, or restarts the control stream's idle timer: `set_rcvtimeo`.
     ///
@@ -113,5 +120,5 @@ pub trait Transport: Send + Sync + Sized + 'static {
     /// Reports on the buffers. This must not sleep.
     fn stats(&self) -> Stats;
     /// Describes the connection for DRBD's debugfs: `debugfs_show`.
-    fn show(&self, out: &mut dyn fmt::Write) -> fmt::Result;
+    fn show(&self, thread: Thread, out: &mut dyn fmt::Write) -> fmt::Result;
 }

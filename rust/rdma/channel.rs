@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! The data channel: messages over an id's reliable queue pair.
+//! The data channel: a reliable queue pair, its buffers, and their DMA mappings.
 //!
-//! `connection` has the id's methods. The queues and all mappings live behind the id's channel lock,
-//! where the reaper can take them away. The owner only ever holds plain pages, in a `Buffer`.
+//! This folder knows nothing of an id's life. It reports what the device signals through the trait in
+//! `signals`. Whoever owns its `Queues` has to keep the device alive.
 //!
-//! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
+//! C header: `include/rdma/ib_verbs.h`
 
-pub(crate) mod connection;
+pub(crate) mod capacity;
 mod dma;
+mod port;
 pub(crate) mod queues;
 pub(crate) mod receive;
 pub(crate) mod send;
-pub(crate) mod vector;
+pub(crate) mod signals;

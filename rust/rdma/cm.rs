@@ -5,16 +5,18 @@
 //! The guarantee rests on three files: `event` has the connection manager's only callback, `shared`
 //! is all that any callback touches, and `reaper` is the only place where an id is destroyed.
 //!
-//! C header: [`include/rdma/rdma_cm.h`](srctree/include/rdma/rdma_cm.h)
+//! C header: `include/rdma/rdma_cm.h`
 
 pub(crate) mod device;
-pub(crate) mod event;
-pub(crate) mod failure;
+mod event;
+pub(crate) mod handshake;
 pub(crate) mod id;
 mod listener;
-pub(crate) mod port;
+pub(crate) mod private_data;
 mod reaper;
+mod resolve;
 pub(crate) mod shared;
 pub(crate) mod stack;
+pub mod state;
 #[cfg(testing)]
 mod testing;

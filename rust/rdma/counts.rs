@@ -28,7 +28,7 @@ pub(crate) static BUFFERS: Atomic<usize> = Atomic::new(0);
 pub(crate) static MAPPINGS: Atomic<usize> = Atomic::new(0);
 
 impl LiveCounts {
-    /// Counts. This does not sleep.
+    /// Reads the counts.
     pub fn take() -> Self {
         Self {
             ids: IDS.load(Relaxed),

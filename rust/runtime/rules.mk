@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# Builds a module on our own runtime. Kbuild includes this file in place of the kernel's Rust rules.
+# Builds a module on our own runtime. rust/layer.mk includes this file in place of the kernel's Rust rules.
 #
 # Each crate becomes a library of bitcode. Link-time optimisation then makes one object of a module's
 # crates and of what they use of `core`. Only the entry points for C stay global, so nothing clashes
@@ -51,17 +51,13 @@ $(runtime)/libkernel.rlib: private compiler := $(if $(filter 1,$(CLIPPY)),clippy
 $(runtime)/libkernel.rlib: $(obj)/bindings/runtime/generated.rs $(if $(kunit),$(runtime)/libmacros.so)
 targets += bindings/runtime/generated.rs
 
-$(foreach name,$(libraries), \
-	$(call library,$(name),$(src)/$($(name):.o=.rs),kernel pinned_init $($(name)_uses),$(users)) \
-	$(eval $(runtime)/lib$(name).rlib: $($(name)_includes)))
+rust_library = $(call library,$(basename $(notdir $(1))),$(src)/$(1:.o=.rs),kernel pinned_init $(2),$(users)) \
+	$(eval $(runtime)/lib$(basename $(notdir $(1))).rlib: $(addprefix $(obj)/,$(3)))
 
-# $(call module,OBJECT,CRATES)
-module = $(eval $(call crate,$(1),whole,$(src)/$(1:.o=.rs),kernel pinned_init $(2),$(users)))
+# $(call whole_crate,OBJECT,CRATES)
+whole_crate  = $(eval $(call crate,$(1),whole,$(src)/$(1:.o=.rs),kernel pinned_init $(2),$(users)))
+module_crate = $(call whole_crate,$(2),$(3)) $(eval $(1)-y += bindings/runtime/shims.o)
 
-$(call module,$(drbd_rdma),$(drbd_rdma_uses))
-drbd_transport_rdma-y += bindings/runtime/shims.o
-
-ifdef STANDIN
-$(call module,tests/host/standin.o)
-drbd_standin-y += tests/host/runtime.o
+ifdef DOC
+include $(src)/rust/runtime/doc.mk
 endif

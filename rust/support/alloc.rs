@@ -4,7 +4,8 @@
 
 use crate::{
     c,
-    fault, //
+    fault,
+    Thread, //
 };
 use kernel::{
     alloc::{
@@ -19,8 +20,8 @@ use kernel::{
 /// Every allocation of the module asks here or in [`gfp_at_hand`] first, so that the test build can
 /// fail each in turn. Otherwise this cannot fail.
 #[inline]
-pub fn gfp() -> Result<Flags> {
-    raw_gfp().map(flags)
+pub fn gfp(thread: Thread) -> Result<Flags> {
+    raw_gfp(thread).map(flags)
 }
 
 /// The flags for memory that would be welcome, and is not worth a wait or the kernel's reserves.
@@ -42,17 +43,18 @@ pub(crate) fn raw_gfp_at_hand() -> Result<c::gfp_t> {
 
 /// [`gfp`], for an allocator in C.
 #[inline]
-pub fn raw_gfp() -> Result<c::gfp_t> {
+pub fn raw_gfp(_: Thread) -> Result<c::gfp_t> {
     fault::point(fault::Site::Allocation)?;
     Ok(c::SHIM_GFP_NOIO)
 }
 
 /// A vector of `count` things from `make`, with no room to spare.
 pub fn collect<T, A: Allocator>(
+    thread: Thread,
     count: usize,
     mut make: impl FnMut() -> Result<T>,
 ) -> Result<Vec<T, A>> {
-    let mut all = Vec::with_capacity(count, gfp()?)?;
+    let mut all = Vec::with_capacity(count, gfp(thread)?)?;
     for _ in 0..count {
         all.push_within_capacity(make()?)?;
     }

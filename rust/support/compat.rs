@@ -15,7 +15,7 @@ pub use socket_errors::*;
 pub use spinlock_irq::*;
 
 /// Waits for a grace period of RCU.
-pub fn synchronize_rcu() {
+pub fn synchronize_rcu(_: crate::Thread) {
     // SAFETY: The function has no requirements.
     unsafe { kernel::bindings::synchronize_rcu() }
 }

@@ -4,7 +4,8 @@
 
 use crate::{
     c,
-    time, //
+    time,
+    Thread, //
 };
 use core::time::Duration;
 use kernel::{
@@ -40,14 +41,14 @@ impl TimedCompletion {
         })
     }
 
-    /// Ends all waits, present and future. This does not sleep.
+    /// Ends all waits, present and future.
     pub fn complete_all(&self) {
         // SAFETY: By the invariant.
         unsafe { kernel::bindings::complete_all(self.inner.get()) }
     }
 
     /// Waits for at most `limit`, and tells whether it is complete: `wait_for_completion_timeout`.
-    pub fn wait(&self, limit: Duration) -> bool {
+    pub fn wait(&self, _: Thread, limit: Duration) -> bool {
         // SAFETY: By the invariant.
         unsafe { c::wait_for_completion_timeout(self.inner.get(), time::to_jiffies(limit)) > 0 }
     }

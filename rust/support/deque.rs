@@ -2,7 +2,10 @@
 
 //! A queue that never allocates once it exists.
 
-use crate::collect;
+use crate::{
+    collect,
+    Thread, //
+};
 use kernel::prelude::*;
 
 /// The largest piece of a queue. The kernel does not try hard to find more contiguous memory for a
@@ -35,12 +38,12 @@ impl<T> Deque<T> {
     const PIECE: usize = PIECE_BYTES.div_ceil(size_of::<Option<T>>().next_power_of_two());
 
     /// An empty queue with room for `capacity` items.
-    pub fn new(capacity: usize) -> Result<Self> {
+    pub fn new(thread: Thread, capacity: usize) -> Result<Self> {
         let mut left = capacity;
-        let pieces = collect(capacity.div_ceil(Self::PIECE), || {
+        let pieces = collect(thread, capacity.div_ceil(Self::PIECE), || {
             let slots = left.min(Self::PIECE);
             left -= slots;
-            collect(slots, || Ok(None))
+            collect(thread, slots, || Ok(None))
         })?;
         Ok(Self {
             pieces,

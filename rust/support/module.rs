@@ -4,7 +4,8 @@
 
 use crate::{
     c,
-    Name, //
+    Name,
+    Thread, //
 };
 use core::ptr::NonNull;
 use kernel::{
@@ -20,7 +21,7 @@ use kernel::{
 struct Loaded(NonNull<bindings::module>);
 
 impl Loaded {
-    fn find(name: &CStr) -> Option<Self> {
+    fn find(_: Thread, name: &CStr) -> Option<Self> {
         // SAFETY: Our own module is in the set of all modules, unless there is no sysfs to hold that.
         let all = NonNull::new(unsafe { c::shim_module_kset() })?;
         // SAFETY: The set lives for ever, and the name is only read.
@@ -50,8 +51,8 @@ impl Drop for Loaded {
 }
 
 /// Whether a module of this name is loaded, and was built outside the kernel's tree.
-pub fn is_out_of_tree(name: &CStr) -> bool {
-    Loaded::find(name).is_some_and(|module| {
+pub fn is_out_of_tree(thread: Thread, name: &CStr) -> bool {
+    Loaded::find(thread, name).is_some_and(|module| {
         // SAFETY: The module is valid.
         let taints = unsafe { (&raw const (*module.0.as_ptr()).taints).read_volatile() };
         taints & (1 << bindings::TAINT_OOT_MODULE) != 0
@@ -59,8 +60,8 @@ pub fn is_out_of_tree(name: &CStr) -> bool {
 }
 
 /// The version of the module of this name, if that is loaded and has one.
-pub fn version(name: &CStr) -> Option<Name> {
-    let module = Loaded::find(name)?;
+pub fn version(thread: Thread, name: &CStr) -> Option<Name> {
+    let module = Loaded::find(thread, name)?;
     // SAFETY: The field is null or a C string, and neither changes until the module is unloaded.
     unsafe {
         let version = (*module.0.as_ptr()).version;
@@ -76,4 +77,15 @@ pub fn parameter(name: &CStr) -> Result<i64> {
     // SAFETY: `name` is a C string, and `value` is valid for writes.
     to_result(unsafe { c::shim_module_parameter(name.as_char_ptr(), &mut value) })?;
     Ok(value)
+}
+
+/// The text that this module has declared with C's `module_param_string`. If it is longer than a
+/// [`Name`], the error is `E2BIG`.
+pub fn text_parameter(name: &CStr) -> Result<Name> {
+    let mut text = Name::new(&[]).to_bytes();
+    // SAFETY: `name` is a C string, and `text` is valid for writes of its length.
+    to_result(unsafe {
+        c::shim_module_text_parameter(name.as_char_ptr(), text.as_mut_ptr().cast(), text.len())
+    })?;
+    Ok(Name::new(&text))
 }

@@ -18,6 +18,11 @@ impl Name {
         Self(core::array::from_fn(|_| bytes.next().unwrap_or(0)))
     }
 
+    /// The name, if it is UTF-8.
+    pub fn to_str(&self) -> Option<&str> {
+        core::str::from_utf8(self.0.split(|&byte| byte == 0).next()?).ok()
+    }
+
     /// The name, padded with zeroes.
     pub fn to_bytes(self) -> [u8; 64] {
         self.0

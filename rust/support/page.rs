@@ -5,7 +5,8 @@
 use crate::{
     alloc::raw_gfp_at_hand,
     c,
-    raw_gfp, //
+    raw_gfp,
+    Thread, //
 };
 use core::{
     ops::Range,
@@ -33,11 +34,11 @@ impl Node {
 /// # Examples
 ///
 /// ```
-/// use support::{Fragment, Page};
+/// use support::{Fragment, Page, Thread};
 ///
 /// /// The fragment keeps the page alive after its `Page` has gone.
-/// fn header() -> Result<Fragment> {
-///     let mut page = Page::new()?;
+/// fn header(thread: Thread) -> Result<Fragment> {
+///     let mut page = Page::new(thread)?;
 ///     page.bytes_mut().iter_mut().take(16).for_each(|byte| *byte = 0xff);
 ///     page.share(0..16)
 /// }
@@ -62,13 +63,13 @@ unsafe impl Sync for Page {}
 
 impl Page {
     /// Allocates a page of zeroes.
-    pub fn new() -> Result<Self> {
-        Self::with_size(PAGE_SIZE, Node::ANY)
+    pub fn new(thread: Thread) -> Result<Self> {
+        Self::with_size(thread, PAGE_SIZE, Node::ANY)
     }
 
     /// Allocates `size` contiguous zeroes, rounded up to a power of two and to a page.
-    pub fn with_size(size: usize, node: Node) -> Result<Self> {
-        Self::allocate(size, node, raw_gfp()? | kernel::bindings::__GFP_ZERO)
+    pub fn with_size(thread: Thread, size: usize, node: Node) -> Result<Self> {
+        Self::allocate(size, node, raw_gfp(thread)? | kernel::bindings::__GFP_ZERO)
     }
 
     /// As [`Self::with_size`], but fails rather than sleep, and does not zero the contents.

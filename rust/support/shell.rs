@@ -2,7 +2,10 @@
 
 //! Lets an in-kernel test change the network around it. Only the test build has this.
 
-use crate::c;
+use crate::{
+    c,
+    Thread, //
+};
 use kernel::{
     fmt,
     prelude::*,
@@ -10,7 +13,7 @@ use kernel::{
 };
 
 /// Runs a shell command as root, and fails unless it succeeds.
-pub fn run(command: fmt::Arguments<'_>) -> Result {
+pub fn run(_: Thread, command: fmt::Arguments<'_>) -> Result {
     let command = CString::try_from_fmt(command)?;
     let pointer = |text: &CStr| text.as_char_ptr().cast_mut();
     let end = core::ptr::null_mut();

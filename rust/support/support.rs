@@ -2,12 +2,14 @@
 
 //! What the kernel crate lacks for a storage transport.
 //!
+//! - [`Thread`]: the proof that a caller may sleep.
+//! - [`module!`] and [`Loading`]: a module's init function, and what it keeps until the unload.
 //! - [`executor`]: work queues of our own, with timers and an unload that waits.
 //! - [`Page`] and [`Fragment`]: reference-counted pages, for I/O without copies.
 //! - [`gfp`], [`collect`] and [`no_io`]: allocation that cannot recurse into block I/O.
 //! - [`Net`], [`WeakNet`] and [`SockAddr`]: network namespaces and addresses.
 //! - [`compat`]: what only the newest supported kernel has.
-//! - [`SpinLockBh`], [`Deque`], [`TimedCompletion`], [`Name`], [`module`], [`time`] and [`random`].
+//! - [`SpinLockBh`], [`Deque`], [`TimedCompletion`], [`Name`], [`module`](mod@module), [`time`] and [`random`].
 
 #[cfg(CONFIG_HIGHMEM)]
 compile_error!("kernels with CONFIG_HIGHMEM are not supported: pages must have an address");
@@ -18,6 +20,7 @@ mod completion;
 mod deque;
 pub mod executor;
 pub mod fault;
+mod loading;
 mod meter;
 pub mod module;
 mod name;
@@ -26,6 +29,7 @@ mod page;
 #[cfg(testing)]
 pub mod shell;
 mod spinlock;
+mod thread;
 pub mod time;
 
 pub use alloc::{
@@ -38,6 +42,10 @@ pub use alloc::{
 };
 pub use completion::TimedCompletion;
 pub use deque::Deque;
+pub use loading::{
+    Kept,
+    Loading, //
+};
 pub use name::Name;
 pub use net::{
     Net,
@@ -53,6 +61,7 @@ pub use spinlock::{
     SpinLockBh,
     SpinLockBhBackend, //
 };
+pub use thread::Thread;
 
 use support_bindings as c;
 

@@ -6,11 +6,13 @@
 
 use rdma::{
     state::*,
+    ConnParam,
     Id, //
 };
+use support::Thread;
 
-pub fn answer(request: Id<Ready<Requested>>) -> Option<Id<Connecting>> {
+pub fn answer(thread: Thread, request: Id<Ready<Requested>>) -> Option<Id<Connecting>> {
     #[cfg(misuse)]
-    let _first = request.accept(&[]);
-    request.accept(&[]).ok()
+    let _first = request.accept(thread, ConnParam::default());
+    request.accept(thread, ConnParam::default()).ok()
 }

@@ -6,12 +6,17 @@
 
 use rdma::{
     state::*,
-    Capacity,
-    Id, //
+    ConnParam,
+    Id,
+    QpCap, //
 };
+use support::Thread;
 
-pub fn dial(id: Id<ResolvingRoute>, capacity: Capacity) -> Option<Id<Connecting>> {
+pub fn dial(thread: Thread, id: Id<ResolvingRoute>, cap: QpCap) -> Option<Id<Connecting>> {
     #[cfg(not(misuse))]
-    let id = id.advance().ok()?;
-    id.create_qp(capacity).ok()?.connect(&[]).ok()
+    let rdma::Step::Done(id) = id.advance() else {
+        return None;
+    };
+    let id = id.create_qp(thread, cap, 0).ok()?;
+    id.connect(thread, ConnParam::default()).ok()
 }

@@ -11,6 +11,6 @@ use support::Page;
 
 pub fn post(connection: &Connection, pages: KVec<Page>) -> Result {
     #[cfg(not(misuse))]
-    let pages = connection.map(pages)?;
+    let pages = connection.try_map(pages)?;
     connection.receive_into(pages)
 }

@@ -9,6 +9,6 @@ use rdma::Connection;
 
 pub fn close(connection: &Connection) {
     #[cfg(misuse)]
-    let _ = (&connection.shared, connection.call(|raw| Ok(raw)));
+    let _ = (&connection.shared, Connection::call::<()>);
     connection.close();
 }

@@ -10,9 +10,7 @@ mod tests {
     use crate::testing::rig::*;
     use core::time::Duration;
     use rdma::{
-        state::*,
         Failure,
-        Id,
         Rejection, //
     };
     use support::{
@@ -30,11 +28,9 @@ mod tests {
             let dialler = rig.call(FAR, b"request")?;
             let request = Rig::request(&listener)?;
             check!(request.private_data().starts_with(b"request\0"));
-            check!(request.peer()?.ip() == NEAR.ip());
-            let _acceptor = Rig::established(Rig::equip(request)?.accept(b"reply")?)?;
-            check!(Rig::established(dialler)?
-                .private_data()
-                .starts_with(b"reply\0"));
+            check!(request.peer(thread())?.ip() == NEAR.ip());
+            let _acceptor = reach(Rig::equip(request)?.accept(thread(), saying(b"reply"))?)?;
+            check!(reach(dialler)?.private_data().starts_with(b"reply\0"));
             Ok(())
         })
     }
@@ -52,7 +48,7 @@ mod tests {
         Rig::run(|rig| {
             let listener = rig.listen(FAR)?;
             let dialler = rig.call(FAR, &[])?;
-            Rig::request(&listener)?.reject(b"no");
+            Rig::request(&listener)?.reject(thread(), b"no");
             check!(failure(&dialler)? == Failure::Rejected(Rejection::Refused));
             check!(dialler.private_data().starts_with(b"no\0"));
 
@@ -90,11 +86,11 @@ mod tests {
     #[test]
     fn rejected_beyond_the_backlog_until_there_is_room() -> Outcome {
         Rig::run(|rig| {
-            let listener = rig.bind(FAR)?.listen(1)?;
+            let listener = rig.bind(FAR)?.listen(thread(), 1)?;
             let _first = rig.call(FAR, &[])?;
             let request = Rig::request(&listener)?;
             check!(failure(&rig.call(FAR, &[])?)? == Failure::Rejected(Rejection::Refused));
-            let _accepted = Rig::equip(request)?.accept(&[])?;
+            let _accepted = Rig::equip(request)?.accept(thread(), saying(&[]))?;
             let _third = rig.call(FAR, &[])?;
             Rig::request(&listener).map(drop)
         })
@@ -126,8 +122,10 @@ mod tests {
             let (dialler, acceptor) = rig.pair()?;
             drop(dialler);
             failure(&acceptor)?;
-            check!(acceptor.device().err() == Some(ENOTCONN));
-            check!(acceptor.explain(acceptor.device()).err() == Some(Failure::Disconnected));
+            check!(acceptor.device(thread()).err() == Some(ENOTCONN));
+            check!(
+                acceptor.explain(acceptor.device(thread())).err() == Some(Failure::Disconnected)
+            );
             Ok(())
         })
     }
@@ -184,8 +182,8 @@ mod tests {
             let listener = rig.listen(FAR)?;
             let dialler = rig.call(FAR, &[])?;
             let request = Rig::equip(Rig::request(&listener)?)?;
-            dialler.break_queue_pair()?;
-            let acceptor = request.accept(&[])?;
+            dialler.break_queue_pair(thread())?;
+            let acceptor = request.accept(thread(), saying(&[]))?;
             check!(matches!(failure(&dialler)?, Failure::Connect(_)));
             check!(matches!(failure(&acceptor)?, Failure::Rejected(_)));
             Ok(())
@@ -215,16 +213,15 @@ mod tests {
         Rig::run(|rig| {
             let listener = rig.listen(FAR)?;
             let (bound, routed) = (rig.bind(NEAR)?, rig.route(FAR)?);
-            let resolved = reach(rig.resolve(NEAR, FAR, LIMIT)?, Id::<ResolvingAddr>::advance)?;
+            let resolved = reach(rig.resolve(NEAR, FAR, LIMIT)?)?;
             let dialler = rig.call(FAR, &[])?;
-            let connected = (Rig::answer(&listener)?, Rig::established(dialler)?);
+            let connected = (Rig::answer(&listener)?, reach(dialler)?);
             let calling = rig.call(FAR, &[])?;
             let request = Rig::request(&listener)?;
             let unanswered = rig.call(FAR, &[])?;
             let ready_to_accept = Rig::equip(Rig::request(&listener)?)?;
             let ready_to_connect = Rig::equip(rig.route(FAR)?)?;
-            let routing = reach(rig.resolve(NEAR, FAR, LIMIT)?, Id::<ResolvingAddr>::advance)?
-                .resolve_route(LIMIT)?;
+            let routing = reach(rig.resolve(NEAR, FAR, LIMIT)?)?.resolve_route(thread(), LIMIT)?;
             let resolving = rig.resolve(NEAR, NOBODY, 4 * LIMIT)?;
 
             sh(Rig::DELETE_DEVICES)?;

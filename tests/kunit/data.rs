@@ -7,17 +7,18 @@ use kernel::prelude::*;
 #[kunit_tests(data)]
 mod tests {
     use super::*;
-    use crate::testing::{
-        echo::Echo,
-        rig::*, //
+    use crate::{
+        io::vector::Vector,
+        testing::rig::*, //
     };
     use kernel::page::PAGE_SIZE;
     use rdma::{
         Connection,
         Failure,
         LiveCounts,
-        Message,
-        Vector,
+        QpCap,
+        SendWr,
+        Staging,
         MAX_BYTES, //
     };
     use support::{
@@ -27,20 +28,37 @@ mod tests {
             Site, //
         },
         Deque,
+        Fragment,
         Node,
         Page, //
     };
 
+    /// Stages a signaled send.
+    fn stage(
+        connection: &Connection,
+        mut fragments: KVec<Fragment>,
+        bytes: &[&[u8]],
+    ) -> Result<Staging> {
+        let staging = connection.send(SendWr {
+            fragments: Some(&mut fragments),
+            bytes,
+            signaled: true,
+            ..SendWr::default()
+        });
+        fragments.is_empty().then_some(staging).ok_or(EIO)?
+    }
+
     fn send_pages(connection: &Connection, fill: u8) -> Result {
-        let mut page = Page::new()?;
+        let mut page = Page::new(thread())?;
         page.bytes_mut().fill(fill);
-        let fragments = [page.share(0..PAGE_SIZE)?, page.share(0..PAGE_SIZE)?];
-        let message = Message::Send {
-            immediate: 7,
-            fragments: &[&fragments],
+        let mut fragments = collect(thread(), 2, || page.share(0..PAGE_SIZE))?;
+        let message = SendWr {
+            fragments: Some(&mut fragments),
             bytes: &[b"ta", b"il"],
+            immediate: Some(7),
+            signaled: false,
         };
-        connection.send(&message, false)?;
+        connection.send(message)?.into_result()?;
         connection.post(true)
     }
 
@@ -67,7 +85,7 @@ mod tests {
                     .buffer
                     .page(2)
                     .is_some_and(|page| page.starts_with(b"tail")));
-                let mut page = Page::new()?;
+                let mut page = Page::new(thread())?;
                 received.buffer.exchange(1, &mut page)?;
                 check!(page.bytes().iter().all(|&byte| byte == fill));
                 far.receive_into(received.buffer)?;
@@ -84,26 +102,29 @@ mod tests {
         const SIZE: usize = 8 * PAGE_SIZE;
         Rig::run(|rig| {
             let (near, far) = rig.pair()?;
-            for _ in 0..CAPACITY.receives {
+            for _ in 0..CAPACITY.max_recv_wr {
                 send(&near, 1, b"x")?;
                 far.unmap(receive(&far)?.buffer);
-                far.receive_into(far.map(collect(1, || Page::with_size(SIZE, Node::ANY))?)?)?;
+                far.receive_into(far.map(
+                    thread(),
+                    collect(thread(), 1, || Page::with_size(thread(), SIZE, Node::ANY))?,
+                )?)?;
             }
             far.post(false)?;
 
-            let mut page = Page::with_size(SIZE - 1, Node::ANY)?;
+            let mut page = Page::with_size(thread(), SIZE - 1, Node::ANY)?;
             page.bytes_mut().fill(3);
             check!(
                 page.share(0..SIZE + 1).is_err() && page.share(1..SIZE)?.slice(0..SIZE).is_err()
             );
-            let mut fragments = collect(1, || page.share(1..SIZE)?.slice(1..SIZE - 1))?;
-            check!(near.try_send(None, &mut fragments, &[b"ok"], true)? && fragments.is_empty());
+            let fragments = collect(thread(), 1, || page.share(1..SIZE)?.slice(1..SIZE - 1))?;
+            check!(stage(&near, fragments, &[b"ok"])? == Staging::Staged);
             near.post(false)?;
 
             let mut received = receive(&far)?;
             check!((received.len, received.immediate) == (SIZE, None));
-            check!(received.buffer.exchange(0, &mut Page::new()?) == Err(EINVAL));
-            let mut page = Page::with_size(SIZE, Node::ANY)?;
+            check!(received.buffer.exchange(0, &mut Page::new(thread())?) == Err(EINVAL));
+            let mut page = Page::with_size(thread(), SIZE, Node::ANY)?;
             received.buffer.exchange(0, &mut page)?;
             check!(page.bytes().starts_with(&[3]) && page.bytes().ends_with(b"\x03ok"));
             Ok(())
@@ -113,7 +134,7 @@ mod tests {
     #[test]
     fn memory_that_is_kept_mapped_is_sent_with_its_latest_bytes_and_no_new_mapping() -> Outcome {
         Rig::run(|rig| {
-            let ((near, far), mut page) = (rig.pair()?, Page::new()?);
+            let ((near, far), mut page) = (rig.pair()?, Page::new(thread())?);
             near.keep_mapped(page.share(8..64)?)?;
             let idle = LiveCounts::take().mappings;
             for (fill, range, mappings) in
@@ -123,12 +144,12 @@ mod tests {
                     .get_mut(range.clone())
                     .ok_or(Failed)?
                     .fill(fill);
-                check!(near.try_send(
-                    None,
-                    &mut collect(1, || page.share(range.clone()))?,
+                stage(
+                    &near,
+                    collect(thread(), 1, || page.share(range.clone()))?,
                     &[],
-                    true
-                )?);
+                )?
+                .into_result()?;
                 check!(LiveCounts::take().mappings == idle + mappings);
                 near.post(false)?;
                 let received = receive(&far)?;
@@ -148,12 +169,12 @@ mod tests {
     #[test]
     fn a_send_that_meets_an_injected_mapping_failure_can_be_tried_again() -> Outcome {
         Rig::run(|rig| {
-            let ((near, far), page) = (rig.pair()?, Page::new()?);
+            let ((near, far), page) = (rig.pair()?, Page::new(thread())?);
             let idle = LiveCounts::take().mappings;
-            let attempt = || near.try_send(None, &mut collect(2, || page.share(0..8))?, &[], true);
+            let attempt = || stage(&near, collect(thread(), 2, || page.share(0..8))?, &[]);
             fault::arm(Site::Mapping, 2);
-            check!(!attempt()? && LiveCounts::take().mappings == idle);
-            check!(attempt()?);
+            check!(attempt()? == Staging::CannotMap && LiveCounts::take().mappings == idle);
+            check!(attempt()? == Staging::Staged);
             near.post(false)?;
             check!(receive(&far)?.len == 16);
             Ok(())
@@ -161,25 +182,55 @@ mod tests {
     }
 
     #[test]
-    fn a_probe_completes_the_silent_sends_before_it_and_needs_no_buffer() -> Outcome {
+    fn a_signaled_send_completes_the_silent_sends_before_it() -> Outcome {
         Rig::run(|rig| {
             let (near, far) = rig.pair()?;
-            for immediate in 0..CAPACITY.receives as u32 {
-                near.send(
-                    &Message::Send {
-                        immediate,
-                        fragments: &[],
-                        bytes: &[&[9; MAX_BYTES]],
-                    },
-                    false,
-                )?;
+            for _ in 1..CAPACITY.max_recv_wr {
+                let message = SendWr {
+                    bytes: &[&[9; MAX_BYTES]],
+                    ..SendWr::default()
+                };
+                near.send(message)?.into_result()?;
             }
             near.post(false)?;
-            check!(receive(&far)?.len == MAX_BYTES);
+            check!(receive(&far)?.bytes() == [9; MAX_BYTES]);
             check!(near.poll(&mut Deque::default()).sent == 0);
-            near.send(&Message::Probe, true)?;
+            send(&near, 1, b"last")?;
+            wait_until_sent(&near, CAPACITY.max_recv_wr)
+        })
+    }
+
+    #[test]
+    fn a_full_queue_takes_a_send_again_after_a_completion() -> Outcome {
+        Rig::run(|rig| {
+            let ((near, far), page) = (rig.pair()?, Page::new(thread())?);
+            let attempt = || stage(&near, collect(thread(), 1, || page.share(0..8))?, &[]);
+            (0..CAPACITY.max_send_wr).try_for_each(|_| attempt()?.into_result())?;
+            check!(attempt()? == Staging::QueueFull);
             near.post(false)?;
-            wait_until_sent(&near, CAPACITY.receives + 1)
+            receive(&far)?;
+            eventually!(near.poll(&mut Deque::default()).sent > 0);
+            check!(attempt()? == Staging::Staged && near.status().is_ok());
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_message_arrives_whole_on_both_sides_of_the_inline_limit() -> Outcome {
+        Rig::run(|rig| {
+            let listener = rig.listen(FAR)?;
+            let cap = QpCap {
+                max_inline_data: 16,
+                ..CAPACITY
+            };
+            let dialler = rig.route(FAR)?.create_qp(thread(), cap, usize::MAX)?;
+            let dialler = dialler.connect(thread(), saying(&[]))?;
+            let (far, near) = (Rig::answer(&listener)?, reach(dialler)?);
+            for message in [&b"just sixteen, no"[..], b"and now seventeen"] {
+                send(&near, 1, message)?;
+                check!(receive(&far)?.bytes() == message);
+            }
+            Ok(())
         })
     }
 
@@ -201,19 +252,13 @@ mod tests {
     }
 
     #[test]
-    fn a_full_queue_a_long_message_and_a_foreign_buffer_are_refused() -> Outcome {
+    fn a_long_message_and_a_foreign_buffer_are_refused() -> Outcome {
         Rig::run(|rig| {
             let (near, far) = rig.pair()?;
             send(&near, 1, b"mine")?;
             check!(near.receive_into(receive(&far)?.buffer) == Err(EINVAL));
             check!(send(&far, 1, &[0; MAX_BYTES + 1]) == Err(E2BIG));
-            drop((near, far));
-            rig.check_released()?;
-
-            let (near, _far) = rig.pair()?;
-            (0..CAPACITY.sends).try_for_each(|_| near.send(&Message::Probe, false))?;
-            check!(near.send(&Message::Probe, false) == Err(ENOSPC));
-            check!(failure(&near)? == Failure::Call(ENOSPC));
+            check!(failure(&far)? == Failure::Call(E2BIG));
             Ok(())
         })
     }
@@ -223,7 +268,7 @@ mod tests {
         Rig::run(|rig| {
             let (near, far) = rig.pair()?;
             send_pages(&near, 5)?;
-            let (mut buffer, mut page) = (receive(&far)?.buffer, Page::new()?);
+            let (mut buffer, mut page) = (receive(&far)?.buffer, Page::new(thread())?);
             fault::arm(Site::Mapping, 1);
             check!(buffer.exchange(0, &mut page) == Err(ENOMEM));
             check!(
@@ -234,35 +279,7 @@ mod tests {
             // The first fragment is mapped by the time the second fails.
             fault::arm(Site::Mapping, 2);
             check!(send_pages(&near, 6) == Err(ENOMEM));
-            check!(failure(&near)? == Failure::Call(ENOMEM));
-            Ok(())
-        })
-    }
-
-    #[test]
-    fn the_sample_echoes() -> Outcome {
-        Rig::run(|rig| {
-            let echo = Echo::start(FAR)?;
-            let client = Rig::established(rig.call(FAR, &[])?)?;
-            let (mut arrivals, mut sent) = (Deque::new(1)?, 0);
-            // So many that some overtake the completion of the answer to the one before.
-            for immediate in 0..500 {
-                send(&client, immediate, b"hello")?;
-                eventually!({
-                    client.status()?;
-                    sent += client.poll(&mut arrivals).sent;
-                    sent > immediate as usize && arrivals.is_full()
-                });
-                let answer = arrivals.pop().ok_or(Failed)?;
-                check!((answer.len, answer.immediate) == (5, Some(immediate)));
-                check!(answer
-                    .buffer
-                    .page(0)
-                    .is_some_and(|page| page.starts_with(b"hello")));
-                client.receive_into(answer.buffer)?;
-            }
-            drop(echo);
-            check!(failure(&client)? == Failure::Disconnected);
+            check!(near.status().is_ok());
             Ok(())
         })
     }

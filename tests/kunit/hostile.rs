@@ -5,7 +5,13 @@
 //! "Handling an event" is what a job does when an id has woken it. The harness fails these cases on
 //! any report from lockdep or the atomic-sleep check.
 
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    }, //
+};
 
 #[kunit_tests(hostile)]
 mod tests {
@@ -33,11 +39,12 @@ mod tests {
             ESHUTDOWN, //
         },
         executor::{
-            Next,
-            Waker, //
+            AtomicJob,
+            Next, //
         },
         Deque,
-        Page, //
+        Page,
+        Thread, //
     };
 
     /// Has a job call `handle` with the id whenever that wakes it, until the id is gone.
@@ -46,13 +53,16 @@ mod tests {
         id: Id<S>,
         mut handle: impl FnMut(Id<S>) -> Option<Id<S>> + Send + 'static,
     ) -> Outcome {
-        let job = rig.services.setup.reserve()?;
+        let job = rig.services.setup.reserve(thread())?;
         id.set_waker(&job.waker());
         let mut id = Some(id);
-        Ok(job.start(Call(move |_: &Waker| {
-            id = id.take().and_then(&mut handle);
-            id.as_ref().map_or(Next::Done, |_| Next::Woken)
-        }))?)
+        Ok(job.start(
+            thread(),
+            Call(move || {
+                id = id.take().and_then(&mut handle);
+                id.as_ref().map_or(Next::Done, |_| Next::Woken)
+            }),
+        )?)
     }
 
     #[test]
@@ -62,7 +72,9 @@ mod tests {
                 on_events(rig, rig.call(FAR, &[])?, |id| {
                     id.status().is_ok().then_some(id)
                 })?;
-                on_events(rig, rig.resolve(NEAR, FAR, LIMIT)?, |id| id.advance().err())?;
+                on_events(rig, rig.resolve(NEAR, FAR, LIMIT)?, |id| {
+                    try_advance(id).err()
+                })?;
             }
             Ok(())
         })
@@ -72,7 +84,7 @@ mod tests {
     fn drops_the_last_handle_from_a_completion() -> Outcome {
         Rig::run(|rig| {
             let (near, far) = rig.pair()?;
-            let mut arrivals = Deque::new(1)?;
+            let mut arrivals = Deque::new(thread(), 1)?;
             on_events(rig, far, move |far| {
                 while far.poll(&mut arrivals).more && arrivals.is_empty() {}
                 arrivals.is_empty().then_some(far)
@@ -106,11 +118,42 @@ mod tests {
     }
 
     #[test]
+    fn asks_for_a_thread_in_an_atomic_job_and_with_interrupts_off() -> Outcome {
+        const GIVEN: u32 = 1;
+        const REFUSED: u32 = 2;
+        struct Asker(Arc<Atomic<u32>>);
+
+        impl AtomicJob for Asker {
+            fn run(&mut self) -> Next {
+                let answer = Thread::current().map_or(REFUSED, |_| GIVEN);
+                self.0.store(answer, Relaxed);
+                Next::Done
+            }
+        }
+
+        Rig::run(|rig| {
+            let answer = Arc::new(Atomic::new(0), GFP_KERNEL).map_err(Error::from)?;
+            let job = rig.services.io.reserve(thread())?;
+            job.start(thread(), Asker(answer.clone()))?;
+            eventually!(answer.load(Relaxed) != 0);
+            check!(answer.load(Relaxed) == REFUSED);
+
+            let lock = SpinLockIrq::new((), c"hostile", static_lock_class!());
+            let lock = KBox::pin_init(lock, GFP_KERNEL)?;
+            let guard = lock.lock();
+            let under_the_lock = Thread::current().err();
+            drop(guard);
+            check!(under_the_lock == Some(EAGAIN));
+            Ok(())
+        })
+    }
+
+    #[test]
     fn allocates_during_memory_reclaim_outside_any_job() -> Outcome {
         Ok(as_if_reclaiming(|| {
-            let pages: KVVec<_> = support::collect(2, Page::new)?;
-            KBox::new(pages, support::gfp()?)?;
-            Deque::<u8>::new(1).map(drop)
+            let pages: KVVec<_> = support::collect(thread(), 2, || Page::new(thread()))?;
+            KBox::new(pages, support::gfp(thread())?)?;
+            Deque::<u8>::new(thread(), 1).map(drop)
         })?)
     }
 
@@ -128,20 +171,22 @@ mod tests {
                 let Some(request) = listener.next_request() else {
                     return Some(listener);
                 };
-                accepted(Rig::equip(request).and_then(|id| id.accept(&[])));
+                accepted(Rig::equip(request).and_then(|id| id.accept(thread(), saying(&[]))));
                 None
             })?;
-            let id = reach(rig.resolve(NEAR, FAR, LIMIT)?, Id::<ResolvingAddr>::advance)?;
-            on_events(rig, id.resolve_route(LIMIT)?, move |id| {
-                id.advance()
-                    .map(|id| dialled(Rig::equip(id).and_then(|id| id.connect(&[]))))
+            let id = reach(rig.resolve(NEAR, FAR, LIMIT)?)?;
+            on_events(rig, id.resolve_route(thread(), LIMIT)?, move |id| {
+                try_advance(id)
+                    .map(|id| {
+                        dialled(Rig::equip(id).and_then(|id| id.connect(thread(), saying(&[]))))
+                    })
                     .err()
             })?;
             eventually!(ids.lock().len() == 2);
             let mut ids = core::mem::take(&mut *ids.lock());
             let _both = (
-                ids.pop().map(Rig::established).transpose()?,
-                ids.pop().map(Rig::established).transpose()?,
+                ids.pop().map(reach).transpose()?,
+                ids.pop().map(reach).transpose()?,
             );
             Ok(())
         })
@@ -152,10 +197,10 @@ mod tests {
         Rig::run(|rig| {
             let listener = rig.listen(FAR)?;
             on_events(rig, rig.call(FAR, &[])?, |id| {
-                id.advance().map(|id| (id.close(), failure(&id))).err()
+                try_advance(id).map(|id| (id.close(), failure(&id))).err()
             })?;
             check!(
-                failure(&Rig::equip(Rig::request(&listener)?)?.accept(&[])?)?
+                failure(&Rig::equip(Rig::request(&listener)?)?.accept(thread(), saying(&[]))?)?
                     == Failure::Disconnected
             );
             Ok(())
@@ -225,7 +270,7 @@ mod tests {
         let mut buffer = receive(&far)?.buffer;
         end(rig)?;
         rig.check_released()?;
-        let mut page = Page::new()?;
+        let mut page = Page::new(thread())?;
         buffer.exchange(0, &mut page)?;
         check!(page.bytes().starts_with(b"kept"));
         check!(far.receive_into(buffer) == Err(ENOTCONN));

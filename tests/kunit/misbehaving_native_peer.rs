@@ -6,7 +6,6 @@ use kernel::prelude::*;
 
 #[kunit_tests(misbehaving_native_peer)]
 mod tests {
-    use super::*;
     use crate::testing::rig::*;
     use proto::{
         BufferSet,
@@ -26,7 +25,8 @@ mod tests {
             Listening, //
         },
         Connection,
-        Id, //
+        Id,
+        SendWr, //
     };
 
     /// Accepts the node's request with a greeting of this wire version.
@@ -35,12 +35,16 @@ mod tests {
             version,
             ..Identity::new(9).greet(None)
         };
-        Ok(Rig::equip(Rig::request(listener)?)?.accept(&greeting.encode())?)
+        Ok(Rig::equip(Rig::request(listener)?)?.accept(thread(), saying(&greeting.encode()))?)
     }
 
     fn send_message(peer: &Connection, body: &[u8], trailer: &[u8]) -> Outcome {
-        check!(peer.try_send(None, &mut KVec::new(), &[body, trailer], true)?);
-        Ok(peer.post(false)?)
+        let message = SendWr {
+            bytes: &[body, trailer],
+            ..SendWr::default()
+        };
+        peer.send(message)?.into_result()?;
+        Ok(peer.post(true)?)
     }
 
     /// A trailer that says nothing wrong.
@@ -57,10 +61,10 @@ mod tests {
         Rig::run(|rig| {
             let listener = rig.listen(FAR)?;
             let node = Node::start(&rig.services, NEAR, FAR)?;
-            let peer = Rig::established(accept(&listener, 2)?)?;
+            let peer = reach(accept(&listener, 2)?)?;
             check!(receive(&peer)?.immediate.is_none());
             send_message(&peer, &[], &harmless().encode())?;
-            eventually!(node.path.is_up());
+            eventually!(node.path.is_up(thread()));
             send_message(&peer, b"x", trailer)?;
             eventually!(node.session.is_over() && node.has_met(error));
             failure(&peer).map(drop)

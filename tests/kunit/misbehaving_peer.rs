@@ -123,7 +123,7 @@ mod tests {
             let node = Node::start(&rig.services, NEAR, FAR)?;
             let peer = Rig::answer(&listener)?;
             send(&peer, GRANT, &PAGES_OF_64_KIB.encode())?;
-            eventually!(node.path.is_up());
+            eventually!(node.path.is_up(thread()));
             Ok(())
         })
     }
@@ -195,7 +195,7 @@ mod tests {
                 );
                 node.has_met(Violation::Greeting.into())
             });
-            check!(!node.path.is_up());
+            check!(!node.path.is_up(thread()));
             Ok(())
         })
     }
@@ -208,13 +208,16 @@ mod tests {
             let mut ready = KVec::new();
             for _ in 0..100 {
                 ready
-                    .push(rig.route(FAR)?.create_qp(CAPACITY)?, GFP_KERNEL)
+                    .push(
+                        rig.route(FAR)?.create_qp(thread(), CAPACITY, 0)?,
+                        GFP_KERNEL,
+                    )
                     .map_err(Error::from)?;
             }
             let mut calls = KVec::new();
             for id in ready {
                 calls
-                    .push(id.connect(&[])?, GFP_KERNEL)
+                    .push(id.connect(thread(), saying(&[]))?, GFP_KERNEL)
                     .map_err(Error::from)?;
             }
             for call in &calls {

@@ -36,12 +36,11 @@ macro_rules! eventually {
 
 mod adapter;
 #[cfg(CONFIG_KUNIT = "y")]
+mod blocking;
+#[cfg(CONFIG_KUNIT = "y")]
 mod cm_events;
 #[cfg(CONFIG_KUNIT = "y")]
 mod data;
-#[cfg(CONFIG_KUNIT = "y")]
-#[path = "../../samples/echo.rs"]
-mod echo;
 #[cfg(CONFIG_KUNIT = "y")]
 mod glue;
 mod hooks;

@@ -30,7 +30,7 @@ mod tests {
             let (id, witness) = (rig.bind((NEAR.ip(), 0).into())?, rig.bind(NEAR)?);
             let mut seen = Err(Failed);
             let id = interrupt_resolution(
-                || id.resolve_addr(NOBODY, Duration::from_secs(SECONDS.into())),
+                || id.resolve_addr(thread(), NOBODY, Duration::from_secs(SECONDS.into())),
                 || seen = sh(Rig::DELETE_DEVICES).and_then(|()| failure(&witness)),
             )??;
             check!([seen?, failure(&id)?] == [Failure::DeviceRemoved; 2]);

@@ -31,7 +31,7 @@ mod tests {
     fn keeps_failing(node: &Node, error: PathError, count: u64) -> Outcome {
         for attempt in 1..=count {
             eventually!(node.attempts() > attempt);
-            check!(node.has_met(error) && !node.path.is_up());
+            check!(node.has_met(error) && !node.path.is_up(thread()));
             check!(LiveCounts::take().ids < 10);
         }
         Ok(())
@@ -146,7 +146,7 @@ mod tests {
                     Node::start(&rig.services, NEAR, FAR)?,
                     Node::start(&rig.services, FAR, NEAR)?,
                 ];
-                eventually!(nodes.iter().all(|node| node.path.is_up()));
+                eventually!(nodes.iter().all(|node| node.path.is_up(thread())));
                 eventually!(LiveCounts::take().queue_pairs == 2);
                 let resolves =
                     |node: &&Node| node.session.terms().is_some_and(|terms| terms.resolver);

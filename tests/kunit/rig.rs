@@ -46,27 +46,29 @@ use proto::{
 };
 use rdma::{
     state::*,
-    Capacity,
+    ConnParam,
     Connection,
     Failure,
     Id,
     LiveCounts,
-    Message,
-    Received, //
+    QpCap,
+    Received,
+    SendWr,
+    Step, //
 };
 use support::{
     collect,
     executor::{
         Job,
-        Next,
-        Waker, //
+        Next, //
     },
     shell,
     time,
     Deque,
     Name,
     Net,
-    Page, //
+    Page,
+    Thread, //
 };
 
 const fn address([a, b, c, d]: [u8; 4], port: u16) -> SocketAddr {
@@ -83,12 +85,25 @@ pub(super) const NOBODY: SocketAddr = address([203, 0, 113, 3], 7790);
 pub(super) const NO_RDMA: SocketAddr = address([203, 0, 113, 130], 7791);
 pub(super) const ANY: SocketAddr = address([0; 4], 7792);
 
-pub(super) const CAPACITY: Capacity = Capacity {
-    sends: 8,
-    send_segments: 3,
-    receives: 4,
-    receive_segments: 3,
+pub(super) const CAPACITY: QpCap = QpCap {
+    max_send_wr: 8,
+    max_recv_wr: 4,
+    max_send_sge: 3,
+    max_recv_sge: 3,
+    max_inline_data: 0,
 };
+
+#[expect(clippy::expect_used, reason = "the panic fails the case")]
+pub(super) fn thread() -> Thread {
+    Thread::current().expect("a case runs on a thread")
+}
+
+pub(super) fn saying(private_data: &[u8]) -> ConnParam<'_> {
+    ConnParam {
+        private_data,
+        ..ConnParam::default()
+    }
+}
 
 const SLOWNESS: u32 = if cfg!(CONFIG_KASAN) { 4 } else { 1 };
 pub(super) const LIMIT: Duration = Duration::from_secs(15 * SLOWNESS as u64);
@@ -134,32 +149,30 @@ static PRISTINE: Atomic<bool> = Atomic::new(false);
 
 pub(super) fn sh(command: &str) -> Outcome {
     PRISTINE.store(false, Relaxed);
-    Ok(shell::run(format_args!("{command}"))?)
+    Ok(shell::run(thread(), format_args!("{command}"))?)
 }
 
 /// A job that calls a function.
 pub(super) struct Call<F>(pub(super) F);
 
-impl<F: FnMut(&Waker) -> Next + Send + 'static> Job for Call<F> {
-    fn run(&mut self, waker: &Waker) -> Next {
-        self.0(waker)
+impl<F: FnMut() -> Next + Send + 'static> Job for Call<F> {
+    fn run(&mut self, _: Thread) -> Next {
+        self.0()
     }
 }
 
-/// Waits until `advance` succeeds, or the id fails.
-pub(super) fn reach<S, T>(
-    mut id: Id<S>,
-    advance: impl Fn(Id<S>) -> Result<Id<T>, Id<S>>,
-) -> Result<Id<T>, Failure> {
-    let patience = Patience::new();
-    while patience.wait("the next state") {
-        id.status()?;
-        match advance(id) {
-            Ok(next) => return Ok(next),
-            Err(same) => id = same,
-        }
+/// Takes an id one step further, if it can go.
+pub(super) fn try_advance<S: Pending>(id: Id<S>) -> Result<Id<S::Next>, Id<S>> {
+    match id.advance() {
+        Step::Done(next) => Ok(next),
+        Step::Waiting(id) | Step::Failed(id, _) => Err(id),
     }
-    Err(ETIMEDOUT.into())
+}
+
+/// Waits until the id has reached its next state, or has failed.
+pub(super) fn reach<S: Pending>(id: Id<S>) -> Result<Id<S::Next>, Failure> {
+    id.wait(thread(), LIMIT)?;
+    try_advance(id).map_err(|_| EIO.into())
 }
 
 /// Waits until an id has failed and is released, though its handle is still held.
@@ -169,19 +182,18 @@ pub(super) fn failure<S>(id: &Id<S>) -> Outcome<Failure> {
 }
 
 pub(super) fn send(connection: &Connection, immediate: u32, bytes: &[u8]) -> Result {
-    connection.send(
-        &Message::Send {
-            immediate,
-            fragments: &[],
-            bytes: &[bytes],
-        },
-        true,
-    )?;
+    let message = SendWr {
+        immediate: Some(immediate),
+        bytes: &[bytes],
+        signaled: true,
+        ..SendWr::default()
+    };
+    connection.send(message)?.into_result()?;
     connection.post(false)
 }
 
 pub(super) fn receive(connection: &Connection) -> Outcome<Received> {
-    let mut arrivals = Deque::new(1)?;
+    let mut arrivals = Deque::new(thread(), 1)?;
     eventually!(connection.poll(&mut arrivals).finished || arrivals.is_full());
     check!(arrivals.is_full());
     arrivals.pop().ok_or(Failed)
@@ -189,8 +201,6 @@ pub(super) fn receive(connection: &Connection) -> Outcome<Received> {
 
 pub(super) struct Rig {
     pub(super) services: Services,
-    /// Wakes a job that does nothing: cases look for themselves.
-    pub(super) waker: Waker,
     runtime: Option<Runtime>,
 }
 
@@ -213,12 +223,10 @@ impl Rig {
         if !PRISTINE.load(Relaxed) {
             Self::make_devices()?;
         }
-        let runtime = Runtime::new()?;
-        let services = runtime.services(crate::parameters()?)?;
-        let waker = services.setup.spawn(Call(|_: &Waker| Next::Woken))?;
+        let runtime = Runtime::new(thread())?;
+        let services = runtime.services(thread(), crate::parameters()?)?;
         let mut rig = Self {
             services,
-            waker,
             runtime: Some(runtime),
         };
         case(&mut rig).and_then(|()| rig.check_released())
@@ -243,20 +251,23 @@ impl Rig {
     /// The RDMA core needs seconds of an emulated CPU for a device's 3000 files in sysfs. So this
     /// sleeps on the lock rather than poll, and its limit is only there to catch a hang.
     pub(super) fn wait_until_devices_are_gone() -> Outcome {
-        let devices_are_gone = shell::run(format_args!(
-            "cd /sys/class/infiniband; flock -w {} /run/deleting test ! -e near -a ! -e far",
-            3 * LIMIT.as_secs()
-        ));
+        let devices_are_gone = shell::run(
+            thread(),
+            format_args!(
+                "cd /sys/class/infiniband; flock -w {} /run/deleting test ! -e near -a ! -e far",
+                3 * LIMIT.as_secs()
+            ),
+        );
         check!(devices_are_gone.is_ok());
         Ok(())
     }
 
     pub(super) fn bind(&self, local: SocketAddr) -> Result<Id<Bound>> {
-        self.services.cm.bind(&Net::initial(), local, &self.waker)
+        self.services.cm.bind(thread(), &Net::initial(), local)
     }
 
     pub(super) fn listen(&self, local: SocketAddr) -> Result<Id<Listening>, Failure> {
-        self.bind(local)?.listen(4)
+        self.bind(local)?.listen(thread(), 4)
     }
 
     pub(super) fn resolve(
@@ -266,18 +277,23 @@ impl Rig {
         limit: Duration,
     ) -> Result<Id<ResolvingAddr>, Failure> {
         self.bind(SocketAddr::new(from.ip(), 0))?
-            .resolve_addr(to, limit)
+            .resolve_addr(thread(), to, limit)
     }
 
     pub(super) fn route(&self, to: SocketAddr) -> Result<Id<Routed>, Failure> {
-        let id = reach(self.resolve(NEAR, to, LIMIT)?, Id::<ResolvingAddr>::advance)?;
-        reach(id.resolve_route(LIMIT)?, Id::<ResolvingRoute>::advance)
+        let id = reach(self.resolve(NEAR, to, LIMIT)?)?;
+        reach(id.resolve_route(thread(), LIMIT)?)
     }
 
     pub(super) fn equip<S: WantsQueues>(id: Id<S>) -> Result<Id<Ready<S>>, Failure> {
-        let id = id.create_qp(CAPACITY)?;
-        let add = |_| id.receive_into(id.map(collect(CAPACITY.receive_segments, Page::new)?)?);
-        id.explain((0..CAPACITY.receives).try_for_each(add))?;
+        let id = id.create_qp(thread(), CAPACITY, 0)?;
+        let add = |_| {
+            id.receive_into(id.map(
+                thread(),
+                collect(thread(), CAPACITY.max_recv_sge, || Page::new(thread()))?,
+            )?)
+        };
+        id.explain((0..CAPACITY.max_recv_wr).try_for_each(add))?;
         Ok(id)
     }
 
@@ -286,26 +302,17 @@ impl Rig {
         to: SocketAddr,
         private_data: &[u8],
     ) -> Result<Id<Connecting>, Failure> {
-        Self::equip(self.route(to)?)?.connect(private_data)
+        Self::equip(self.route(to)?)?.connect(thread(), saying(private_data))
     }
 
     pub(super) fn request(listener: &Id<Listening>) -> Outcome<Id<Requested>> {
-        let mut request;
-        eventually!({
-            request = listener.next_request();
-            request.is_some()
-        });
-        request.ok_or(Failed)
-    }
-
-    pub(super) fn established(id: Id<Connecting>) -> Result<Connection, Failure> {
-        reach(id, Id::<Connecting>::advance)
+        Ok(listener.wait_for_request(thread(), LIMIT)?)
     }
 
     /// Accepts the next request as the C transport would, without a word.
     pub(super) fn answer(listener: &Id<Listening>) -> Outcome<Connection> {
-        Ok(Self::established(
-            Self::equip(Self::request(listener)?)?.accept(&[])?,
+        Ok(reach(
+            Self::equip(Self::request(listener)?)?.accept(thread(), saying(&[]))?,
         )?)
     }
 
@@ -315,7 +322,7 @@ impl Rig {
         let dialler = self.call(FAR, &[])?;
         let acceptor = Self::answer(&listener)?;
         drop(listener);
-        Ok((Self::established(dialler)?, acceptor))
+        Ok((reach(dialler)?, acceptor))
     }
 }
 
@@ -352,10 +359,20 @@ impl Node {
             tls: false,
         };
         let node = Self {
-            path: Path::new(drbd::Path::detached(local, peer)?, Tag::new(&settings))?,
-            session: start_session(services, &settings, drbd::Control::detached())?,
+            path: Path::new(
+                thread(),
+                drbd::Path::detached(thread(), local, peer)?,
+                Tag::new(&settings),
+            )?,
+            session: start_session(thread(), services, &settings, drbd::Control::detached())?,
         };
-        connector::start(services, Net::initial(), &node.session, &node.path)?;
+        connector::start(
+            thread(),
+            services,
+            Net::initial(),
+            &node.session,
+            &node.path,
+        )?;
         Ok(node)
     }
 
@@ -365,10 +382,10 @@ impl Node {
             credits: PerStream::new(0, 0),
             payer: Stream::Control,
         };
-        check!(!self.path.is_up());
+        check!(!self.path.is_up(thread()));
         send(peer, Immediate::Grant.encode(), &grant.encode())?;
         eventually!(peer.poll(&mut Deque::default()).sent > 0);
-        eventually!(self.path.is_up());
+        eventually!(self.path.is_up(thread()));
         check!(receive(peer)?.immediate == Some(Immediate::Grant.encode()));
         Ok(())
     }
@@ -379,7 +396,7 @@ impl Node {
 
     pub(super) fn has_met(&self, error: PathError) -> bool {
         self.path
-            .snapshot()
+            .snapshot(thread())
             .last_error
             .is_some_and(|(last, _)| last == error)
     }
@@ -387,7 +404,7 @@ impl Node {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        self.session.close();
-        self.path.hand_to(None);
+        self.session.close(thread());
+        self.path.hand_to(thread(), None);
     }
 }

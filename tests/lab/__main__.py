@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import LAB, REPO, LabError, cfi, clean_root, profiles, root, tools, vendor
+from . import LAB, REPO, LabError, cfi, clean_root, profiles, root, sample, tools, vendor
 from .kernels import KERNELS, QUICK_KERNELS, Kernel
 from .modules import STANDIN_APIS, Build, find_drbd, has_drbd, make_all
 from .mutants import choose
@@ -100,6 +100,8 @@ def test(options: argparse.Namespace) -> int:
     make_all(forms_for_quick_tests() if options.part == "quick" else forms_for_tests(options))
     if options.full or options.only:
         prepare_for_tests_on_request(options)
+    if options.part != "quick" and may_run("test_sample.py", options.only):
+        sample.make_for_tests(KERNELS[options.kernel])
     tools.fetch_crates()
     return enter("pytest", "tests/system", *sys.argv[2:])
 
@@ -158,8 +160,15 @@ def lint(options: argparse.Namespace) -> int:
     kernel = KERNELS["debug"]
     kernel.prepare()
     tools.fetch_crates()
+    sample.document(LAB / "results/doc")
     drbd = [LAB / "drbd" / kernel.name] if has_drbd(kernel) else []
     return enter("sh", REPO / "tests/lab/lint.sh", "check", kernel.build, *drbd)
+
+
+def doc(_: argparse.Namespace) -> int:
+    sample.document(REPO / "build/doc")
+    print(REPO / "build/doc/rdma/index.html")
+    return 0
 
 
 def shell(_: argparse.Namespace) -> int:
@@ -178,6 +187,7 @@ def main() -> int:
         mutants_proto,
         fuzz,
         lint,
+        doc,
         shell,
     )
     commands = {function.__name__: function for function in functions}

@@ -6,7 +6,7 @@ set -eu
 export RUFF_CACHE_DIR="$LAB/ruff" MYPY_CACHE_DIR="$LAB/mypy" CARGO_NET_OFFLINE=true
 
 files() {
-	find . \( -name .git -o -path ./build -o -name target \) -prune -o -type f "$@" -print
+	find . \( -name .git -o -type d -name build -o -name target \) -prune -o -type f "$@" -print
 }
 
 if [ "$1" = format ]; then
@@ -25,7 +25,7 @@ mypy --no-error-summary
 files | xargs grep -lE '^#!/.*\b(ba)?sh$|^# shellcheck shell=' | xargs shellcheck --external-sources
 
 echo "lint: no allocation chooses its own flags"
-if grep -rnE '\bGFP_[A-Z]+' --include='*.rs' --exclude-dir=runtime drbd_rdma rust | grep -vE '^[^:]+:[0-9]+:\s*//'; then
+if grep -rnE '\bGFP_[A-Z]+' --include='*.rs' --exclude-dir=runtime drbd_rdma rust samples/*.rs | grep -vE '^[^:]+:[0-9]+:\s*//'; then
 	exit 1
 fi
 
@@ -40,6 +40,7 @@ clippy() {
 }
 kdir=$2
 clippy standin-test RUST=kernel STANDIN=1 TESTING=1
+clippy sample external SOURCE=samples RUST=kernel
 clippy own-runtime RUST=own CRATES="$LAB/crates" STANDIN=1 TESTING=1
 if [ $# -gt 2 ]; then
 	clippy drbd RUST=kernel DRBD="$3"

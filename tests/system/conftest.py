@@ -212,11 +212,14 @@ class Lab:
         real = has_drbd(self.kernel) or self.options.require_drbd
         return (self.drbd if real else self.standin)(**settings)
 
-    def kunit_node(self, adapter=""):
-        """The suites need the module loaded, but never reach its host, so none is recorded."""
-        node = self.cluster(testing=True, adapter=adapter).a
+    def idle_nodes(self, **settings):
+        """For a test that never reaches the module's host, so none is recorded."""
+        nodes = self.cluster(**settings).nodes
         self._node.user_properties.clear()
-        return node
+        return nodes
+
+    def kunit_node(self, adapter=""):
+        return self.idle_nodes(testing=True, adapter=adapter)[0]
 
     def finish(self):
         if self._cluster:

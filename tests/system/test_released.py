@@ -65,11 +65,14 @@ def test_dpkg_sorts_the_version_after_the_release_and_the_changelog_starts_with_
     subprocess.run(["dpkg", "--compare-versions", released.VERSION, "lt", VERSION], check=True)
 
 
-def test_its_sample_still_compiles(pytestconfig, old_source, tmp_path):
+def test_its_sample_compiles_unless_the_changelog_says_what_to_change(
+    pytestconfig, old_source, tmp_path
+):
     build = Build(KERNELS[pytestconfig.option.kernel], standin=True)
     sample = old_source / "samples/echo.rs"
     result = compile_like_the_transport(build, sample, tmp_path, "-Adead_code")
-    assert result.returncode == 0, result.stderr
+    news = (REPO / "CHANGELOG.md").read_text().partition(f"\n## {released.VERSION}\n")[0]
+    assert (result.returncode != 0) == ("`samples/echo.rs`" in news), result.stderr
 
 
 def make_targets(tree):

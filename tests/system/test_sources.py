@@ -12,11 +12,11 @@ from lab.kernels import KERNELS
 from lab.modules import Build
 
 TRANSPORT = REPO / "drbd_rdma"
-# The connection manager and the channel of rust/rdma still import each other.
 CRATES = [
     TRANSPORT / "drbd_rdma.rs",
     TRANSPORT / "proto/src/proto.rs",
     REPO / "rust/drbd/drbd.rs",
+    REPO / "rust/rdma/rdma.rs",
     REPO / "rust/support/support.rs",
     REPO / "rust/runtime/kernel.rs",
 ]
@@ -28,13 +28,16 @@ def examples():
         blocks = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", docs)
         name = source.relative_to(REPO / "rust").with_suffix("")
         yield from (pytest.param(code, id=str(name)) for kind, code in blocks if kind != "text")
+    for code in re.findall(r"(?ms)^```rust\n(.*?)^```", (REPO / "docs/rdma-layer.md").read_text()):
+        yield pytest.param(code, id="manual")
 
 
 @pytest.mark.parametrize("code", list(examples()))
 def test_the_example_compiles(pytestconfig, tmp_path, code):
     build = Build(KERNELS[pytestconfig.option.kernel], standin=True)
     program = tmp_path / "example.rs"
-    program.write_text(f"#[allow(unused_imports)]\nuse kernel::prelude::*;\n{code}")
+    prelude = "use kernel::prelude::*;"
+    program.write_text(code if prelude in code else f"#[allow(unused_imports)]\n{prelude}\n{code}")
     result = compile_like_the_transport(build, program, tmp_path, "-Adead_code")
     assert result.returncode == 0, result.stderr
 

@@ -2,33 +2,38 @@
 
 //! A connection's verbs objects, from their creation to their end.
 
+use super::{
+    capacity::{
+        QpCap,
+        CHAIN, //
+    },
+    dma::Mapper,
+    port::PortWatch,
+    receive::{
+        self,
+        Arrival,
+        Pages,
+        ReceiveQueue, //
+    },
+    send::{
+        SendQueue,
+        SendWr,
+        Staging, //
+    },
+    signals::{
+        on_completion,
+        on_queue_event,
+        Signals, //
+    }, //
+};
 use crate::{
     c,
-    channel::{
-        dma::Mapper,
-        receive::{
-            self,
-            Arrival,
-            Pages,
-            ReceiveQueue, //
-        },
-        send::{
-            Part,
-            SendQueue, //
-        },
-        vector::Vector, //
-    },
-    cm::{
-        event,
-        port::PortWatch, //
-    },
     counts::{
         Counted,
         QUEUE_PAIRS, //
     },
     Failure,
-    Message,
-    Status, //
+    WcStatus, //
 };
 use core::time::Duration;
 use kernel::{
@@ -52,39 +57,12 @@ use support::{
     time,
     Deque,
     Fragment,
-    Node, //
+    Node,
+    Thread, //
 };
-
-/// The most requests that share a doorbell, and the most completions that are polled at once.
-pub(crate) const CHAIN: usize = 32;
-
-/// How many completions [`Connection::poll`](crate::Connection::poll) collects, if there are as many.
-pub const POLL_BATCH: usize = CHAIN;
-
-/// The longest inline message that we ask for.
-const INLINE: u32 = 192;
-
-/// The drivers that are known to send inline for the kernel. bnxt_re accepts, and loses the bytes.
-const INLINE_DRIVERS: [c::rdma_driver_id; 2] = [
-    c::rdma_driver_id_RDMA_DRIVER_MLX5,
-    c::rdma_driver_id_RDMA_DRIVER_RXE,
-];
 
 /// How long a device gets to flush its receives. Only a broken one needs more than a moment.
 const FLUSH_LIMIT: Duration = Duration::from_secs(2);
-
-/// The sizes of a connection's queues: a `struct ib_qp_cap`.
-#[derive(Clone, Copy, Debug)]
-pub struct Capacity {
-    /// The most sends that are not yet known to have completed.
-    pub sends: usize,
-    /// The most fragments in a send, plus one if it has bytes too.
-    pub send_segments: usize,
-    /// The most receive buffers.
-    pub receives: usize,
-    /// The most pages in one of them.
-    pub receive_segments: usize,
-}
 
 /// Completions that the owner has not yet collected. They survive the queues.
 #[derive(Default)]
@@ -96,9 +74,9 @@ pub(crate) struct Completions {
 }
 
 impl Completions {
-    pub(crate) fn new(capacity: Capacity) -> Result<Self> {
+    pub(crate) fn new(thread: Thread, cap: QpCap) -> Result<Self> {
         Ok(Self {
-            filled: Deque::new(capacity.receives)?,
+            filled: Deque::new(thread, cap.max_recv_wr)?,
             ..Self::default()
         })
     }
@@ -147,7 +125,6 @@ pub(crate) struct Queues {
     _port: PortWatch,
     qp: Qp,
     cq: Cq,
-    _vector: Vector,
     send: SendQueue,
     pub(crate) receive: ReceiveQueue,
     _pd: Pd,
@@ -166,12 +143,14 @@ unsafe impl Send for Queues {}
 impl Queues {
     /// # Safety
     ///
-    /// `id` must be valid, have a route and no queue pair, and outlive the result. So must the
-    /// `Shared` whose `context` this is.
-    pub(crate) unsafe fn new(
+    /// `id` must be valid, have a route and no queue pair, and outlive the result. So must
+    /// `signals`.
+    pub(crate) unsafe fn new<S: Signals>(
+        thread: Thread,
         id: *mut c::rdma_cm_id,
-        context: *mut c_void,
-        capacity: Capacity,
+        signals: *const S,
+        cap: QpCap,
+        comp_vector: usize,
     ) -> Result<Self> {
         let count = |n: usize| {
             u16::try_from(n)
@@ -180,11 +159,11 @@ impl Queues {
                 .map(u32::from)
                 .ok_or(EINVAL)
         };
-        let cap = c::ib_qp_cap {
-            max_send_wr: count(capacity.sends)?,
-            max_recv_wr: count(capacity.receives)?,
-            max_send_sge: count(capacity.send_segments)?,
-            max_recv_sge: count(capacity.receive_segments)?,
+        let raw_cap = c::ib_qp_cap {
+            max_send_wr: count(cap.max_send_wr)?,
+            max_recv_wr: count(cap.max_recv_wr)?,
+            max_send_sge: count(cap.max_send_sge)?,
+            max_recv_sge: count(cap.max_recv_sge)?,
             ..Default::default()
         };
         // SAFETY: The id has a device, which it keeps.
@@ -193,9 +172,10 @@ impl Queues {
         let (node, vectors) = unsafe {
             (
                 Node(c::shim_ibdev_to_node(device)),
-                c::shim_ib_local_vectors(device),
+                (*device).num_comp_vectors,
             )
         };
+        let context = signals.cast_mut().cast();
 
         fault::point(Site::Setup)?;
         // SAFETY: The device is valid. Without flags, the domain gives no remote access to anything.
@@ -203,18 +183,17 @@ impl Queues {
         // SAFETY: Mappings stay inside these queues, which the device outlives.
         let mapper = unsafe { Mapper::new(pd.0) };
         // SAFETY: The caller vouches for both, and the watch stays inside these queues.
-        let port = unsafe { PortWatch::new(id, context) }?;
+        let port = unsafe { PortWatch::new(thread, id, signals) }?;
         // SAFETY: The id has a device, and this is its port.
         let iwarp = unsafe { c::shim_rdma_protocol_iwarp(device, (*id).port_num) };
-        let mut send = SendQueue::new(mapper, capacity, node, iwarp)?;
-        let receive = ReceiveQueue::new(mapper, capacity)?;
-        let batch = KVec::from_elem(c::ib_wc::default(), CHAIN, gfp()?)?;
+        let mut send = SendQueue::new(thread, mapper, cap, node, iwarp)?;
+        let receive = ReceiveQueue::new(thread, mapper, cap)?;
+        let batch = KVec::from_elem(c::ib_wc::default(), CHAIN, gfp(thread)?)?;
 
-        let vector = Vector::least_used(vectors as usize);
         // There is room for every request, since a failure completes the unsignalled ones too.
         let attr = c::ib_cq_init_attr {
-            cqe: cap.max_send_wr + cap.max_recv_wr,
-            comp_vector: vector.number(),
+            cqe: raw_cap.max_send_wr + raw_cap.max_recv_wr,
+            comp_vector: comp_vector.checked_rem(vectors as usize).unwrap_or(0) as u32,
             flags: 0,
         };
         fault::point(Site::Setup)?;
@@ -222,8 +201,13 @@ impl Queues {
         // this crate runs none of its caller's code. Its budgets and moderation are the price.
         // SAFETY: The device is valid, and the context is what the handler needs.
         let cq = Cq(from_err_ptr(unsafe {
-            let (on_completion, on_event) = (event::on_completion, event::on_queue_event);
-            c::shim_ib_create_cq(device, Some(on_completion), Some(on_event), context, &attr)
+            c::shim_ib_create_cq(
+                device,
+                Some(on_completion::<S>),
+                Some(on_queue_event::<S>),
+                context,
+                &attr,
+            )
         })?);
         // A first message can then show that the peer has had our reply.
         // SAFETY: The queue is valid.
@@ -234,13 +218,13 @@ impl Queues {
         // Verbs has no way to ask how much a device can send inline, other than to try.
         let create = |max_inline_data| {
             let mut attr = c::ib_qp_init_attr {
-                event_handler: Some(event::on_queue_event),
+                event_handler: Some(on_queue_event::<S>),
                 qp_context: context,
                 send_cq: cq.0,
                 recv_cq: cq.0,
                 cap: c::ib_qp_cap {
                     max_inline_data,
-                    ..cap
+                    ..raw_cap
                 },
                 sq_sig_type: c::ib_sig_type_IB_SIGNAL_REQ_WR,
                 qp_type: c::ib_qp_type_IB_QPT_RC,
@@ -252,17 +236,15 @@ impl Queues {
                 .map(|()| attr.cap.max_inline_data.min(max_inline_data) as usize)
         };
         fault::point(Site::Setup)?;
-        // SAFETY: The device is valid.
-        send.max_inline = match INLINE_DRIVERS.contains(&unsafe { c::shim_ib_driver_id(device) }) {
-            true => create(INLINE).or_else(|_| create(0)),
-            false => create(0),
+        send.max_inline = match cap.max_inline_data {
+            0 => create(0),
+            bytes => create(bytes.into()).or_else(|_| create(0)),
         }?;
 
         Ok(Self {
             _port: port,
             qp: Qp(id),
             cq,
-            _vector: vector,
             send,
             receive,
             _pd: pd,
@@ -274,7 +256,7 @@ impl Queues {
     }
 
     /// Runs a step that leaves the chains inconsistent if it fails.
-    fn unless_broken(&mut self, step: impl FnOnce(&mut Self) -> Result) -> Result {
+    fn unless_broken<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let result = if self.broken {
             Err(ENOTCONN)
         } else {
@@ -284,60 +266,11 @@ impl Queues {
         result
     }
 
-    fn make_room(&mut self) -> Result {
+    pub(crate) fn push_send(&mut self, request: &mut SendWr<'_>) -> Result<Staging> {
         if self.send.chain_is_full() {
             self.post(false)?;
         }
-        self.unless_broken(|this| this.send.check_room())
-    }
-
-    /// Stages a message. `list` is empty, and has room for the mappings of its fragments.
-    pub(crate) fn push_send(
-        &mut self,
-        message: &Message<'_>,
-        list: KVec<Part>,
-        signal: bool,
-    ) -> Result {
-        self.make_room()?;
-        self.unless_broken(|this| match *message {
-            Message::Send {
-                immediate,
-                fragments,
-                bytes,
-            } => {
-                this.send
-                    .map(list, fragments.iter().copied().flatten().cloned())?;
-                this.send.push(Some(immediate), bytes, signal)
-            }
-            Message::Probe => this.send.push_probe(signal),
-        })
-    }
-
-    /// Stages a send, unless its fragments cannot be mapped, and tells whether it has.
-    pub(crate) fn try_push_send(
-        &mut self,
-        immediate: Option<u32>,
-        fragments: &mut KVec<Fragment>,
-        bytes: &[&[u8]],
-        signal: bool,
-    ) -> Result<bool> {
-        self.make_room()?;
-        if fragments.is_empty() {
-            return (self.unless_broken(|this| this.send.push(immediate, bytes, signal)))
-                .map(|()| true);
-        }
-        let (count, fragments) = (fragments.len(), fragments.drain_all());
-        let Some((list, scarce)) = self.send.list_for(count) else {
-            return Ok(false);
-        };
-        match self.send.map(list, fragments) {
-            Err(ENOMEM) => Ok(false),
-            mapped => self
-                .unless_broken(|this| {
-                    mapped.and_then(|()| this.send.push(immediate, bytes, signal || scarce))
-                })
-                .map(|()| true),
-        }
+        self.unless_broken(|this| this.send.stage(request))
     }
 
     pub(crate) fn keep_mapped(&mut self, memory: Fragment) -> Result {
@@ -376,7 +309,7 @@ impl Queues {
             // SAFETY: Both variants of each union are plain numbers to us.
             let (wr_id, immediate) = unsafe { (wc.__bindgen_anon_1.wr_id, wc.ex.imm_data) };
             if wc.status != c::ib_wc_status_IB_WC_SUCCESS {
-                failure.get_or_insert(Failure::Completion(Status(wc.status)));
+                failure.get_or_insert(Failure::Completion(WcStatus(wc.status)));
                 if wr_id == receive::WR_ID {
                     self.receive.complete(0);
                 }
@@ -416,7 +349,7 @@ impl Queues {
     ///
     /// `ib_drain_qp` is of no use here: it waits without limit, and we need no completion to free
     /// a buffer. The wait is only so that no message is lost whose arrival the peer has been told of.
-    pub(crate) fn stop(mut self, completions: &mut Completions) {
+    pub(crate) fn stop(mut self, _: Thread, completions: &mut Completions) {
         // Once the queue pair has failed, some drivers report even good receives as flushed.
         while self.poll_cq(completions).0 > 0 {}
         let mut attr = c::ib_qp_attr {

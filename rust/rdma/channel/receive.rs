@@ -2,31 +2,31 @@
 
 //! The receive queue and its buffers.
 //!
-//! A buffer's pages are with the caller, as a [`Buffer`], or with the queue, from the moment it is
+//! A buffer's pages are with the caller, in a `Buffer`, or with the queue, from the moment it is
 //! handed in until its completion. Its mappings are always with the queue, and have their own page
 //! references. So the reaper can unmap a buffer that the caller holds, or has dropped or forgotten.
 
+use super::{
+    capacity::{
+        QpCap,
+        CHAIN, //
+    },
+    dma::{
+        Mapper,
+        Mapping, //
+    }, //
+};
 use crate::{
     c,
-    channel::{
-        dma::{
-            Mapper,
-            Mapping, //
-        },
-        queues::CHAIN, //
-    },
-    cm::shared::Shared,
     counts::{
         Counted,
         BUFFERS, //
-    },
-    Capacity, //
+    }, //
 };
 use kernel::{
     dma::DataDirection,
     error::to_result,
-    prelude::*,
-    sync::Arc, //
+    prelude::*, //
 };
 use support::{
     collect,
@@ -36,7 +36,8 @@ use support::{
     },
     gfp,
     Deque,
-    Page, //
+    Page,
+    Thread, //
 };
 
 /// The work request id of every receive. Sends have even ones.
@@ -50,38 +51,24 @@ pub(crate) struct Pages {
     pages: KVec<Page>,
 }
 
-/// The pages of a `struct ib_recv_wr`, which are mapped for one connection, and not posted.
-///
-/// It stays readable after the connection has ended. Dropping it does not sleep, but its memory and
-/// its place in the receive queue stay taken until the connection is released.
-/// [`Id::unmap`](crate::Id::unmap) frees both at once.
-pub struct Buffer {
-    pub(crate) owner: Arc<Shared>,
-    pub(crate) pages: Pages,
-}
-
-impl Buffer {
-    /// The contents of one of the pages, which a message fills in order.
-    pub fn page(&self, index: usize) -> Option<&[u8]> {
-        self.pages.pages.get(index).map(Page::bytes)
+impl Pages {
+    pub(crate) fn all(&self) -> &[Page] {
+        &self.pages
     }
 
-    /// The sizes of the pages.
-    pub fn page_sizes(&self) -> impl ExactSizeIterator<Item = usize> + '_ {
-        self.pages.pages.iter().map(Page::size)
-    }
-
-    /// Swaps one of the pages with `page`, which takes out its contents without copying them.
-    ///
-    /// If `page` is of another size, or cannot be mapped, nothing changes. This does not sleep, but
-    /// needs interrupts on.
-    pub fn exchange(&mut self, index: usize, page: &mut Page) -> Result {
-        let ours = self.pages.pages.get_mut(index);
+    /// Swaps one of the pages with `page`. `queue` is the one that has mapped them, unless that is gone.
+    pub(crate) fn exchange(
+        &mut self,
+        queue: Option<&mut ReceiveQueue>,
+        index: usize,
+        page: &mut Page,
+    ) -> Result {
+        let ours = self.pages.get_mut(index);
         let ours = ours
             .filter(|ours| ours.size() == page.size())
             .ok_or(EINVAL)?;
-        if let Some(queues) = &mut self.owner.channel.lock().queues {
-            queues.receive.remap(self.pages.slot, index, page)?;
+        if let Some(queue) = queue {
+            queue.remap(self.slot, index, page)?;
         }
         // INVARIANT: The entry has just been changed to match.
         core::mem::swap(ours, page);
@@ -89,17 +76,7 @@ impl Buffer {
     }
 }
 
-/// A message that has arrived: a successful `struct ib_wc` of the receive queue.
-pub struct Received {
-    /// The buffer that holds it.
-    pub buffer: Buffer,
-    /// Its length.
-    pub len: usize,
-    /// Its immediate data, in host byte order, if it has any.
-    pub immediate: Option<u32>,
-}
-
-/// A [`Received`] while the connection still holds it. Leaving out the owner avoids an `Arc` cycle.
+/// A message that the owner has not yet collected.
 pub(crate) struct Arrival {
     pub(crate) pages: Pages,
     pub(crate) len: usize,
@@ -132,11 +109,11 @@ impl Entry {
 ///
 /// - `queued` holds the pages of every posted or staged request, in order, and the last
 ///   `chain.len()` of them are the staged ones. `segments` has their segments.
-/// - There are at most `capacity.receives` entries, so the device's queue cannot overflow.
+/// - There are at most `cap.max_recv_wr` entries, so the device's queue cannot overflow.
 /// - `free` lists the slots that have no entry.
 pub(crate) struct ReceiveQueue {
     mapper: Mapper,
-    capacity: Capacity,
+    cap: QpCap,
     entries: KVVec<Option<Entry>>,
     free: KVVec<u16>,
     queued: Deque<Pages>,
@@ -145,16 +122,16 @@ pub(crate) struct ReceiveQueue {
 }
 
 impl ReceiveQueue {
-    pub(crate) fn new(mapper: Mapper, capacity: Capacity) -> Result<Self> {
+    pub(crate) fn new(thread: Thread, mapper: Mapper, cap: QpCap) -> Result<Self> {
         let mut slots = 0..=u16::MAX;
         Ok(Self {
             mapper,
-            capacity,
-            entries: collect(capacity.receives, || Ok(None))?,
-            free: collect(capacity.receives, || slots.next().ok_or(EINVAL))?,
-            queued: Deque::new(capacity.receives)?,
-            chain: KVec::with_capacity(CHAIN, gfp()?)?,
-            segments: KVVec::with_capacity(CHAIN * capacity.receive_segments, gfp()?)?,
+            cap,
+            entries: collect(thread, cap.max_recv_wr, || Ok(None))?,
+            free: collect(thread, cap.max_recv_wr, || slots.next().ok_or(EINVAL))?,
+            queued: Deque::new(thread, cap.max_recv_wr)?,
+            chain: KVec::with_capacity(CHAIN, gfp(thread)?)?,
+            segments: KVVec::with_capacity(CHAIN * cap.max_recv_sge, gfp(thread)?)?,
         })
     }
 
@@ -169,7 +146,7 @@ impl ReceiveQueue {
 
     /// Makes a buffer of `pages`. `mappings` is empty, and has room for theirs.
     pub(crate) fn map(&mut self, pages: KVec<Page>, mut mappings: KVec<Mapping>) -> Result<Pages> {
-        if !(1..=self.capacity.receive_segments).contains(&pages.len()) {
+        if !(1..=self.cap.max_recv_sge).contains(&pages.len()) {
             return Err(EINVAL);
         }
         for page in &pages {

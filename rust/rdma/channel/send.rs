@@ -2,20 +2,20 @@
 
 //! The send queue.
 //!
-//! A message is *staged* by `map` and `push`, *posted* with its neighbours by `post`, and *completed* when the
-//! device reports it or a later one. Until then the queue holds its pages and their mappings.
+//! A message is *staged* by `stage`, and *posted* with its neighbours by `post`. It is *completed* when
+//! the device reports it or a later one. Until then the queue holds its pages and their mappings.
 
-use crate::{
-    c,
-    channel::{
-        dma::{
-            Mapper,
-            Mapping, //
-        },
-        queues::CHAIN, //
+use super::{
+    capacity::{
+        QpCap,
+        CHAIN, //
     },
-    Capacity, //
+    dma::{
+        Mapper,
+        Mapping, //
+    }, //
 };
+use crate::c;
 use kernel::{
     dma::DataDirection,
     error::to_result,
@@ -32,10 +32,11 @@ use support::{
     gfp_at_hand,
     Fragment,
     Node,
-    Page, //
+    Page,
+    Thread, //
 };
 
-/// The most bytes that a send copies: all `bytes` of [`Message::Send`] together.
+/// The most bytes that a send copies: all of [`SendWr::bytes`] together.
 pub const MAX_BYTES: usize = 1024;
 
 /// How many messages can have fragments while no memory is at hand.
@@ -44,33 +45,64 @@ const SPARE_LISTS: usize = 4;
 /// How many lists for a single mapping are kept for reuse. A small write needs one.
 const KEPT_LISTS: usize = 16;
 
-/// Something to send: a `struct ib_send_wr`.
-pub enum Message<'a> {
-    /// `IB_WR_SEND_WITH_IMM`.
-    Send {
-        /// The immediate data, in host byte order.
-        immediate: u32,
-        /// The start of the body. It is not copied: the queue takes references to the pages.
-        fragments: &'a [&'a [Fragment]],
-        /// The rest of the body, which is copied. At most [`MAX_BYTES`] in all.
-        bytes: &'a [&'a [u8]],
-    },
-    /// An `IB_WR_RDMA_WRITE` of nothing, which needs neither a buffer nor a key at the peer. Its
-    /// completion shows, except on iWARP, that the peer's device is there, and has all that was sent before.
-    Probe,
+/// A message to send: a `struct ib_send_wr`. Its body is the fragments, followed by the bytes.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{Connection, SendWr};
+/// use support::{collect, Page, Thread};
+///
+/// /// Sends a whole page without a copy, and then four more bytes.
+/// fn send_page(thread: Thread, connection: &Connection, page: &Page) -> Result {
+///     let mut fragments = collect(thread, 1, || page.share(0..page.size()))?;
+///     let message = SendWr {
+///         fragments: Some(&mut fragments),
+///         bytes: &[b"tail"],
+///         ..SendWr::default()
+///     };
+///     connection.send(message)?.into_result()?;
+///     connection.post(true)
+/// }
+/// ```
+#[derive(Default)]
+pub struct SendWr<'a> {
+    /// Pages that the device reads in place. The send empties the vector, whatever its result, and keeps
+    /// the pages until it has completed.
+    pub fragments: Option<&'a mut KVec<Fragment>>,
+    /// Pieces that are copied at once. There is room for [`MAX_BYTES`] in all.
+    pub bytes: &'a [&'a [u8]],
+    /// Immediate data in host byte order, for `IB_WR_SEND_WITH_IMM`. iWARP has none.
+    pub immediate: Option<u32>,
+    /// `IB_SEND_SIGNALED`. Without it, the send's completion is only reported with that of a later send.
+    pub signaled: bool,
 }
 
-impl Message<'_> {
-    pub(crate) fn fragment_count(&self) -> usize {
+/// What has become of a [`SendWr`]. In every case the connection goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "the message may not have been staged"]
+pub enum Staging {
+    /// The message leaves at the latest with the next [`post`](crate::Id::post).
+    Staged,
+    /// Not yet: the send queue is full. Try again when [`Polled::sent`](crate::Polled::sent) is not 0.
+    QueueFull,
+    /// Not yet: the fragments cannot be mapped now. That is common where DMA uses bounce buffers.
+    CannotMap,
+}
+
+impl Staging {
+    /// For a caller that will not try again: "not yet" becomes `ENOSPC` or `ENOMEM`.
+    pub fn into_result(self) -> Result {
         match self {
-            Self::Send { fragments, .. } => fragments.iter().copied().flatten().count(),
-            Self::Probe => 0,
+            Self::Staged => Ok(()),
+            Self::QueueFull => Err(ENOSPC),
+            Self::CannotMap => Err(ENOMEM),
         }
     }
 }
 
 /// A fragment of a message, as the device reads it.
-pub(crate) enum Part {
+enum Part {
     Mapped(Mapping),
     /// It lies in one of the queue's lasting mappings.
     Lasting(c::ib_sge),
@@ -95,7 +127,7 @@ pub(crate) struct SendQueue {
     kept: KVec<KVec<Part>>,
     /// [`MAX_BYTES`] for each slot, mapped once and for all.
     bytes: KVVec<(Mapping, Page)>,
-    chain: KVec<c::ib_rdma_wr>,
+    chain: KVec<c::ib_send_wr>,
     segments: KVVec<c::ib_sge>,
     max_segments: usize,
     /// Sends with fragments must signal. Soft-iWARP lets TCP keep the pages of any other, which
@@ -108,25 +140,35 @@ pub(crate) struct SendQueue {
 }
 
 impl SendQueue {
-    pub(crate) fn new(mapper: Mapper, capacity: Capacity, node: Node, iwarp: bool) -> Result<Self> {
-        let spare = collect(SPARE_LISTS, || {
-            Ok(KVec::with_capacity(capacity.send_segments, gfp()?)?)
+    pub(crate) fn new(
+        thread: Thread,
+        mapper: Mapper,
+        cap: QpCap,
+        node: Node,
+        iwarp: bool,
+    ) -> Result<Self> {
+        let spare = collect(thread, SPARE_LISTS, || {
+            Ok(KVec::with_capacity(cap.max_send_sge, gfp(thread)?)?)
         })?;
-        let bytes = collect(capacity.sends.div_ceil(PAGE_SIZE / MAX_BYTES), || {
-            let page = Page::with_size(PAGE_SIZE, node)?;
-            let mapping = mapper.map(page.share(0..PAGE_SIZE)?, DataDirection::ToDevice)?;
-            Ok((mapping, page))
-        })?;
+        let bytes = collect(
+            thread,
+            cap.max_send_wr.div_ceil(PAGE_SIZE / MAX_BYTES),
+            || {
+                let page = Page::with_size(thread, PAGE_SIZE, node)?;
+                let mapping = mapper.map(page.share(0..PAGE_SIZE)?, DataDirection::ToDevice)?;
+                Ok((mapping, page))
+            },
+        )?;
         Ok(Self {
             mapper,
-            slots: collect(capacity.sends, || Ok(None))?,
+            slots: collect(thread, cap.max_send_wr, || Ok(None))?,
             lasting: [None, None],
             spare,
-            kept: KVec::with_capacity(KEPT_LISTS, gfp()?)?,
+            kept: KVec::with_capacity(KEPT_LISTS, gfp(thread)?)?,
             bytes,
-            chain: KVec::with_capacity(CHAIN, gfp()?)?,
-            segments: KVVec::with_capacity(CHAIN * capacity.send_segments, gfp()?)?,
-            max_segments: capacity.send_segments,
+            chain: KVec::with_capacity(CHAIN, gfp(thread)?)?,
+            segments: KVVec::with_capacity(CHAIN * cap.max_send_sge, gfp(thread)?)?,
+            max_segments: cap.max_send_sge,
             signals_fragments: iwarp,
             max_inline: 0,
             staged: 0,
@@ -143,15 +185,29 @@ impl SendQueue {
         self.chain.len() >= CHAIN
     }
 
-    pub(crate) fn check_room(&self) -> Result {
-        (self.staged - self.completed < self.slots.len() as u64)
-            .then_some(())
-            .ok_or(ENOSPC)
+    /// Stages a send. After an error the queue must not be posted to again.
+    pub(crate) fn stage(&mut self, request: &mut SendWr<'_>) -> Result<Staging> {
+        if self.staged - self.completed >= self.slots.len() as u64 {
+            return Ok(Staging::QueueFull);
+        }
+        let mut signal = request.signaled;
+        if let Some(fragments) = (request.fragments.as_deref_mut()).filter(|all| !all.is_empty()) {
+            let Some((list, is_spare)) = self.list_for(fragments.len()) else {
+                return Ok(Staging::CannotMap);
+            };
+            match self.map(list, fragments.drain_all()) {
+                Err(ENOMEM) => return Ok(Staging::CannotMap),
+                mapped => mapped?,
+            }
+            signal |= is_spare || self.signals_fragments;
+        }
+        self.push(request.immediate, request.bytes, signal)?;
+        Ok(Staging::Staged)
     }
 
     /// An empty list for `count` mappings, if one can be had without a wait, and whether it is a spare
     /// one. A message should then signal, so that it is back soon.
-    pub(crate) fn list_for(&mut self, count: usize) -> Option<(KVec<Part>, bool)> {
+    fn list_for(&mut self, count: usize) -> Option<(KVec<Part>, bool)> {
         if let Some(list) = (count == 1).then(|| self.kept.pop()).flatten() {
             return Some((list, false));
         }
@@ -193,7 +249,7 @@ impl SendQueue {
     }
 
     /// Maps the fragments of the next message, for which there is room. A failure changes nothing.
-    pub(crate) fn map(
+    fn map(
         &mut self,
         mut list: KVec<Part>,
         mut fragments: impl Iterator<Item = Fragment>,
@@ -210,9 +266,8 @@ impl SendQueue {
         result
     }
 
-    /// Stages a send of what has just been mapped, if anything, and of `bytes`. After an error the queue must
-    /// not be posted to again.
-    pub(crate) fn push(&mut self, immediate: Option<u32>, bytes: &[&[u8]], signal: bool) -> Result {
+    /// Stages a send of what has just been mapped, if anything, and of `bytes`.
+    fn push(&mut self, immediate: Option<u32>, bytes: &[&[u8]], signal: bool) -> Result {
         let first = self.segments.len();
         let list = self.slots.get(self.slot(self.staged)).ok_or(EINVAL)?;
         let parts = list.as_deref().unwrap_or_default();
@@ -226,34 +281,25 @@ impl SendQueue {
             })?;
         }
         let has_fragments = self.segments.len() > first;
-        let mut request = c::ib_rdma_wr::default();
-        request.wr.opcode = match immediate {
-            Some(_) => c::ib_wr_opcode_IB_WR_SEND_WITH_IMM,
-            None => c::ib_wr_opcode_IB_WR_SEND,
+        let mut request = c::ib_send_wr {
+            opcode: match immediate {
+                Some(_) => c::ib_wr_opcode_IB_WR_SEND_WITH_IMM,
+                None => c::ib_wr_opcode_IB_WR_SEND,
+            },
+            ..Default::default()
         };
-        request.wr.ex.imm_data = immediate.unwrap_or(0).to_be();
+        request.ex.imm_data = immediate.unwrap_or(0).to_be();
         if self.push_bytes(bytes, !has_fragments)? {
-            request.wr.send_flags = c::ib_send_flags_IB_SEND_INLINE as c_int;
+            request.send_flags = c::ib_send_flags_IB_SEND_INLINE as c_int;
         }
         let segments = self.segments.len() - first;
-        request.wr.num_sge = (segments <= self.max_segments)
+        request.num_sge = (segments <= self.max_segments)
             .then_some(segments as c_int)
             .ok_or(E2BIG)?;
-        self.push_request(request, signal || (has_fragments && self.signals_fragments))
-    }
-
-    /// Stages a probe, for which there is room.
-    pub(crate) fn push_probe(&mut self, signal: bool) -> Result {
-        let mut request = c::ib_rdma_wr::default();
-        request.wr.opcode = c::ib_wr_opcode_IB_WR_RDMA_WRITE;
-        self.push_request(request, signal)
-    }
-
-    fn push_request(&mut self, mut request: c::ib_rdma_wr, signal: bool) -> Result {
         // Sends have even ids, to tell their completions from those of receives.
-        request.wr.__bindgen_anon_1.wr_id = self.staged << 1;
+        request.__bindgen_anon_1.wr_id = self.staged << 1;
         if signal {
-            request.wr.send_flags |= c::ib_send_flags_IB_SEND_SIGNALED as c_int;
+            request.send_flags |= c::ib_send_flags_IB_SEND_SIGNALED as c_int;
         }
         self.chain.push_within_capacity(request)?;
         self.staged += 1;
@@ -301,18 +347,18 @@ impl SendQueue {
             return Ok(());
         };
         if signal_last {
-            last.wr.send_flags |= c::ib_send_flags_IB_SEND_SIGNALED as c_int;
+            last.send_flags |= c::ib_send_flags_IB_SEND_SIGNALED as c_int;
         }
         let mut next = core::ptr::null_mut();
         let mut segment = self.segments.as_mut_ptr_range().end;
         for request in self.chain.iter_mut().rev() {
-            segment = segment.wrapping_sub(request.wr.num_sge as usize);
+            segment = segment.wrapping_sub(request.num_sge as usize);
             // irdma takes a first segment from any list that is not null, whatever the count.
-            if request.wr.num_sge > 0 {
-                request.wr.sg_list = segment;
+            if request.num_sge > 0 {
+                request.sg_list = segment;
             }
-            request.wr.next = next;
-            next = core::ptr::from_mut(request).cast();
+            request.next = next;
+            next = request;
         }
         fault::point(Site::Post)?;
         let mut bad = core::ptr::null();

@@ -1,23 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! The callbacks of ids and of their queues. That of a device is in `port`.
+//! The connection manager's callback.
 //!
 //! Only `on_cm_event` and what it calls run under `handler_mutex`, apart from one call in
-//! `Id::accept`. The callbacks take no sleeping lock, and run none of a caller's code. A connection
+//! `Id::accept`. The callback takes no sleeping lock, and runs none of a caller's code. A connection
 //! request may sleep, to allocate its [`Shared`] and its reaper.
 
-use crate::{
-    c,
-    cm::shared::{
-        Progress,
+use super::{
+    private_data::PrivateData,
+    reaper,
+    shared::{
         RawId,
         Shared, //
     },
+    state::sealed::Progress, //
+};
+use crate::{
+    c,
     Failure,
-    Id,
-    PrivateData,
-    Rejection,
-    Status, //
+    Rejection, //
 };
 use core::ptr::NonNull;
 use kernel::{
@@ -27,9 +28,12 @@ use kernel::{
         ArcBorrow, //
     }, //
 };
-use support::compat::{
-    ECONNREFUSED,
-    ESHUTDOWN, //
+use support::{
+    compat::{
+        ECONNREFUSED,
+        ESHUTDOWN, //
+    },
+    Thread, //
 };
 
 /// # Safety
@@ -53,7 +57,7 @@ unsafe fn private_data(event: &c::rdma_cm_event) -> PrivateData {
 ///
 /// The caller must hold the `handler_mutex` of `id`, whose context must be that of a [`Shared`]
 /// which has adopted it or, for a connection request, its listener. `event` must be valid.
-pub(crate) unsafe extern "C" fn on_cm_event(
+pub(super) unsafe extern "C" fn on_cm_event(
     id: *mut c::rdma_cm_id,
     event: *mut c::rdma_cm_event,
 ) -> c_int {
@@ -71,7 +75,7 @@ pub(crate) unsafe extern "C" fn on_cm_event(
         if let Some(data) = data.filter(|data| !data.is_empty()) {
             events.private_data = data;
         }
-        events.wake();
+        shared.wake(&events);
     };
 
     match event.event {
@@ -115,19 +119,19 @@ unsafe fn adopt_request(
     data: PrivateData,
 ) -> Result {
     let raw = RawId(NonNull::new(id).ok_or(EINVAL)?);
+    let thread = Thread::current()?;
     {
         let mut events = listener.events.lock();
         events.backlog = events.backlog.checked_sub(1).ok_or(EBUSY)?;
     }
-    let shared = Shared::new(&listener.spawner, None)
+    let request = reaper::start(thread, &listener.spawner)
         .inspect_err(|_| listener.events.lock().backlog += 1)?;
-    let request = Id::new(shared);
     {
-        let mut events = request.shared().events.lock();
+        let mut events = request.events.lock();
         // This only fails while the stack is being dropped, when the backlog no longer matters.
         events.failure.map_or(Ok(()), |_| Err(ESHUTDOWN))?;
         // SAFETY: We hold the mutex under which the core reads the context.
-        unsafe { (*id).context = request.shared().context() };
+        unsafe { (*id).context = request.context() };
         // INVARIANT: There is no failure yet, so the reaper has still to look for the id.
         events.id = Some(raw);
         events.private_data = data;
@@ -136,41 +140,8 @@ unsafe fn adopt_request(
     // The queue is as long as the backlog, but may still hold requests that have been released.
     let mut events = listener.events.lock();
     let refused = events.requests.push(request);
-    events.wake();
+    listener.wake(&events);
     drop(events);
     drop(refused);
     Ok(())
-}
-
-/// The `ib_comp_handler` of every completion queue. It may run in a hard interrupt.
-///
-/// # Safety
-///
-/// `context` must be that of the [`Shared`] which owns the queue.
-pub(crate) unsafe extern "C" fn on_completion(_: *mut c::ib_cq, context: *mut c_void) {
-    // SAFETY: The reaper destroys the queue before it lets go of the `Shared`. Like every user of
-    // verbs, we rely on that not to fail.
-    unsafe { &*context.cast::<Shared>() }.note_completion();
-}
-
-/// The event handler of every queue pair and completion queue. It may run in a hard interrupt.
-///
-/// After a fatal event, some drivers flush nothing until they are polled.
-///
-/// # Safety
-///
-/// `event` must be valid, and `context` that of the [`Shared`] which owns the queue.
-pub(crate) unsafe extern "C" fn on_queue_event(event: *mut c::ib_event, context: *mut c_void) {
-    // SAFETY: The reaper destroys the queues before it lets go of the `Shared`. Like every user of
-    // verbs, we rely on the driver to wait for this handler in that.
-    let (kind, shared) = unsafe { ((*event).event, &*context.cast::<Shared>()) };
-    if matches!(
-        kind,
-        c::ib_event_type_IB_EVENT_CQ_ERR
-            | c::ib_event_type_IB_EVENT_QP_FATAL
-            | c::ib_event_type_IB_EVENT_QP_REQ_ERR
-            | c::ib_event_type_IB_EVENT_QP_ACCESS_ERR
-    ) {
-        shared.fail(Failure::Completion(Status::FATAL));
-    }
 }

@@ -2,22 +2,29 @@
 
 //! What an id's handle, its C callbacks and its reaper have in common.
 
+use super::{
+    private_data::PrivateData,
+    state::sealed::Progress, //
+};
 use crate::{
     c,
-    channel::queues::{
-        Completions,
-        Queues, //
-    },
-    cm::{
-        id::state::Requested,
-        reaper::Reaper, //
+    channel::{
+        queues::{
+            Completions,
+            Queues, //
+        },
+        signals::Signals, //
     },
     Failure,
-    Id,
-    PrivateData, //
+    WcStatus, //
 };
-use core::ptr::NonNull;
+use core::{
+    ops::Deref,
+    ptr::NonNull,
+    time::Duration, //
+};
 use kernel::{
+    new_condvar,
     new_mutex,
     prelude::*,
     static_lock_class,
@@ -27,6 +34,8 @@ use kernel::{
             Relaxed, //
         },
         Arc,
+        CondVar,
+        CondVarTimeoutResult,
         Mutex, //
     }, //
 };
@@ -41,8 +50,10 @@ use support::{
         Waker, //
     },
     gfp,
+    time,
     Deque,
-    SpinLockBh, //
+    SpinLockBh,
+    Thread, //
 };
 
 /// A `struct rdma_cm_id`.
@@ -52,14 +63,23 @@ pub(crate) struct RawId(pub(crate) NonNull<c::rdma_cm_id>);
 // SAFETY: An id is not tied to a task.
 unsafe impl Send for RawId {}
 
-/// The last step that the connection manager has reported. An id only moves forward.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Progress {
-    #[default]
-    None,
-    AddrResolved,
-    RouteResolved,
-    Established,
+/// The owner's reference to an id. Dropping it closes the id, and does not sleep.
+pub(crate) struct Handle(pub(crate) Arc<Shared>);
+
+impl Deref for Handle {
+    type Target = Arc<Shared>;
+
+    fn deref(&self) -> &Arc<Shared> {
+        &self.0
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // Without a handle the owner has nothing to look at, and need not hear of the release.
+        self.events.lock().waker = None;
+        self.fail(Failure::Closed);
+    }
 }
 
 /// The sum of an id's events. Being a summary, it cannot overflow.
@@ -78,8 +98,10 @@ pub(crate) struct Events {
     overtaken: bool,
     pub(crate) private_data: PrivateData,
     pub(crate) waker: Option<Waker>,
+    /// How many threads are in [`Shared::wait_for`].
+    sleepers: usize,
     /// A listener's requests that have not been claimed.
-    pub(crate) requests: Deque<Id<Requested>>,
+    pub(crate) requests: Deque<Handle>,
     /// How many more of a listener's requests may be neither accepted nor released.
     pub(crate) backlog: usize,
     /// The listener against whose backlog this id counts.
@@ -87,10 +109,11 @@ pub(crate) struct Events {
 }
 
 impl Events {
-    pub(crate) fn wake(&self) {
-        if let Some(waker) = &self.waker {
-            waker.wake();
-        }
+    /// Whether the id has got as far as `goal`, or has failed before that. It is `None` until then.
+    pub(crate) fn outcome_of(&self, goal: Progress) -> Option<Result<(), Failure>> {
+        (self.progress >= goal)
+            .then_some(Ok(()))
+            .or(self.failure.map(Err))
     }
 }
 
@@ -118,6 +141,9 @@ pub(crate) struct Shared {
     pub(crate) channel: SpinLockBh<Resources>,
     #[pin]
     pub(crate) events: SpinLockIrq<Events>,
+    /// The sleepers of `events` wait on this.
+    #[pin]
+    changed: CondVar,
     pub(crate) spawner: Spawner,
     reaper: Waker,
     /// Whether `events` has a failure. This and the next field are only written under that lock. The
@@ -130,27 +156,20 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    /// Makes the state for an id to come, and starts its reaper.
-    pub(crate) fn new(spawner: &Spawner, waker: Option<Waker>) -> Result<Arc<Self>> {
-        let job = spawner.reserve()?;
-        let reaper = job.waker();
-        let events = Events {
-            waker,
-            ..Events::default()
-        };
+    /// Makes the state for an id to come. `reaper` wakes the job that will release the id.
+    pub(crate) fn new(thread: Thread, spawner: &Spawner, reaper: Waker) -> Result<Arc<Self>> {
         let init = pin_init!(Self {
             gate <- new_mutex!((), "rdma::gate"),
             channel <- SpinLockBh::new(Resources::default(), c"rdma::channel", static_lock_class!()),
-            events <- SpinLockIrq::new(events, c"rdma::events", static_lock_class!()),
+            events <- SpinLockIrq::new(Events::default(), c"rdma::events", static_lock_class!()),
+            changed <- new_condvar!("rdma::changed"),
             spawner: spawner.clone(),
             reaper,
             has_failed: Atomic::new(false),
             port_is_down: Atomic::new(false),
             has_completions: Atomic::new(false),
         });
-        let shared = Arc::pin_init(init, gfp()?)?;
-        job.start_waiting(Reaper::new(shared.clone()))?;
-        Ok(shared)
+        Arc::pin_init(init, gfp(thread)?)
     }
 
     /// The context pointer for C objects, all of which the reaper destroys.
@@ -161,6 +180,7 @@ impl Shared {
     /// Takes charge of the id that `create` makes with the context that it is given.
     pub(crate) fn adopt(
         self: &Arc<Self>,
+        _: Thread,
         create: impl FnOnce(*mut c_void) -> Result<*mut c::rdma_cm_id>,
     ) -> Result {
         // If there is no failure yet, the reaper has still to pass the gate, and will find the id.
@@ -185,7 +205,11 @@ impl Shared {
     }
 
     /// Runs `f` inside the gate, unless the id has failed. The pointer is valid until it returns.
-    pub(crate) fn enter<T>(&self, f: impl FnOnce(*mut c::rdma_cm_id) -> Result<T>) -> Result<T> {
+    pub(crate) fn enter<T>(
+        &self,
+        _: Thread,
+        f: impl FnOnce(*mut c::rdma_cm_id) -> Result<T>,
+    ) -> Result<T> {
         let _gate = self.gate.lock();
         let id = {
             let events = self.events.lock();
@@ -200,32 +224,63 @@ impl Shared {
         if events.failure.is_none() {
             events.failure = Some(failure);
             self.has_failed.store(true, Relaxed);
-            events.wake();
+            self.wake(&events);
             self.reaper.wake();
         }
     }
 
-    /// Wakes the owner. This can be called in any context.
-    pub(crate) fn note_completion(&self) {
-        self.has_completions.store(true, Relaxed);
-        let mut events = self.events.lock();
-        events.wake();
-        if events.accepted && events.progress < Progress::Established {
-            events.overtaken = true;
-            self.reaper.wake();
+    /// Wakes the owner's job, and any thread that waits. This can be called in any context.
+    pub(crate) fn wake(&self, events: &Events) {
+        if let Some(waker) = &events.waker {
+            waker.wake();
         }
+        if events.sleepers > 0 {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Sleeps until `look` has a result, the time is up, or a signal comes.
+    pub(crate) fn wait_for<T>(
+        &self,
+        _: Thread,
+        limit: Duration,
+        mut look: impl FnMut(&mut Events) -> Option<Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let deadline = time::now().saturating_add(limit);
+        let mut events = self.events.lock();
+        let mut is_interrupted = false;
+        loop {
+            let left = deadline.saturating_sub(time::now());
+            match look(&mut events) {
+                Some(result) => return result,
+                None if is_interrupted => return Err(EINTR.into()),
+                None if left.is_zero() => return Err(ETIMEDOUT.into()),
+                None => {}
+            }
+            events.sleepers += 1;
+            let end =
+                (self.changed).wait_interruptible_timeout(&mut events, time::to_jiffies(left));
+            events.sleepers -= 1;
+            is_interrupted = matches!(end, CondVarTimeoutResult::Signal { .. });
+        }
+    }
+
+    /// Runs `step` on the queues. Its failure ends the id.
+    pub(crate) fn with_queues<T>(&self, step: impl FnOnce(&mut Queues) -> Result<T>) -> Result<T> {
+        let result = (self.channel.lock().queues.as_mut()).map_or(Err(ENOTCONN), step);
+        result.inspect_err(|&error| self.fail(error.into()))
     }
 
     /// Ends the handshake if a message has overtaken its last step, which may be lost. The core would
     /// repeat its reply only after seconds, and no `COMM_EST` comes to a queue pair that can send.
     ///
     /// The completion handler cannot do this: its driver may hold locks that come after the core's.
-    pub(crate) fn notify_if_overtaken(&self) {
+    pub(crate) fn notify_if_overtaken(&self, thread: Thread) {
         let overtaken = core::mem::take(&mut self.events.lock().overtaken);
         if overtaken {
             let event = c::ib_event_type_IB_EVENT_COMM_EST;
             // SAFETY: The id is valid inside the gate, and the call checks its state.
-            let _ = self.enter(|id| Ok(unsafe { c::rdma_notify(id, event) }));
+            let _ = self.enter(thread, |id| Ok(unsafe { c::rdma_notify(id, event) }));
         }
     }
 
@@ -235,5 +290,27 @@ impl Shared {
         if let Some(listener) = listener {
             listener.events.lock().backlog += 1;
         }
+    }
+}
+
+impl Signals for Shared {
+    fn note_completion(&self) {
+        self.has_completions.store(true, Relaxed);
+        let mut events = self.events.lock();
+        self.wake(&events);
+        if events.accepted && events.progress < Progress::Established {
+            events.overtaken = true;
+            self.reaper.wake();
+        }
+    }
+
+    fn note_fatal_event(&self) {
+        self.fail(Failure::Completion(WcStatus::FATAL_ERR));
+    }
+
+    fn note_port_event(&self, is_down: impl FnOnce() -> bool) {
+        let events = self.events.lock();
+        self.port_is_down.store(is_down(), Relaxed);
+        self.wake(&events);
     }
 }

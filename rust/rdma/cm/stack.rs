@@ -2,15 +2,13 @@
 
 //! The owner of all ids.
 
-use crate::{
-    c,
-    cm::{
-        event,
-        id::state::Bound,
-        shared::Shared, //
-    },
-    Id, //
+use super::{
+    event,
+    id::Id,
+    reaper,
+    state::Bound, //
 };
+use crate::c;
 use core::net::SocketAddr;
 use kernel::{
     error::{
@@ -23,24 +21,37 @@ use support::{
     executor::{
         Executor,
         Runs,
-        Spawner,
-        Waker, //
+        Spawner, //
     },
     fault::{
         self,
         Site, //
     },
-    module,
+    module::is_out_of_tree,
     no_io,
+    Loading,
     Net,
-    SockAddr, //
+    SockAddr,
+    Thread, //
 };
 
 /// The RDMA side of a module.
 ///
 /// Dropping it is the unload sequence: it releases every id that was made through it, whoever holds
-/// or has forgotten the handle, and returns when no callback can run any more. That sleeps. Like
-/// any registration with the kernel, it must not be forgotten by a module that is then unloaded.
+/// or has forgotten the handle, and returns when no callback can run any more. That sleeps, so a stack is
+/// not `Send`, and no job can be given one. Usually the module [keeps](Self::keep_in) it. Like any
+/// registration with the kernel, it must not be forgotten by a module that is then unloaded.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{Cm, Stack};
+/// use support::Loading;
+///
+/// fn start_rdma(module: &mut Loading) -> Result<Cm> {
+///     Stack::new(module.thread(), c"example_reap")?.keep_in(module)
+/// }
+/// ```
 pub struct Stack {
     reapers: Executor,
 }
@@ -51,23 +62,41 @@ impl Stack {
     /// The bindings describe either the kernel's own RDMA core or a vendor's, which has other
     /// structures under the same symbols. If the other kind is loaded, the error is `ENOEXEC`. Two
     /// builds of a vendor's core are told apart by their symbol versions, when the module is loaded.
-    pub fn new(name: &CStr) -> Result<Self> {
+    pub fn new(thread: Thread, name: &CStr) -> Result<Self> {
         if [c"ib_core", c"rdma_cm"]
             .into_iter()
-            .any(|name| module::is_out_of_tree(name) != c::SHIM_VENDOR_STACK)
+            .any(|name| is_out_of_tree(thread, name) != c::SHIM_VENDOR_STACK)
         {
             return Err(ENOEXEC);
         }
-        Executor::new(name).map(|reapers| Self { reapers })
+        Executor::new(thread, name).map(|reapers| Self { reapers })
     }
 
     /// A handle for making ids.
     pub fn cm(&self) -> Cm {
         Cm(self.reapers.spawner())
     }
+
+    /// Has the stack last until the module is unloaded, and returns its [`Self::cm`].
+    pub fn keep_in(self, module: &mut Loading) -> Result<Cm> {
+        self.reapers.keep_in(module).map(Cm)
+    }
 }
 
-/// Makes ids, for as long as its [`Stack`] exists.
+/// Makes ids, for as long as its [`Stack`] exists. It can be cloned, and given to jobs.
+///
+/// # Examples
+///
+/// ```
+/// use core::net::Ipv4Addr;
+/// use rdma::{state::Listening, Cm, Failure, Id};
+/// use support::{Net, Thread};
+///
+/// fn listen_everywhere(thread: Thread, cm: &Cm, port: u16) -> Result<Id<Listening>, Failure> {
+///     let id = cm.bind(thread, &Net::initial(), (Ipv4Addr::UNSPECIFIED, port).into())?;
+///     id.listen(thread, 8)
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Cm(Spawner);
 
@@ -77,60 +106,14 @@ impl Cm {
         self.0.runs()
     }
 
-    /// Makes an id with this local address, which wakes `waker` whenever something happens to it.
+    /// Makes an id with this local address.
     ///
     /// This is `rdma_create_id` for a reliable connection in `RDMA_PS_TCP`, and `rdma_bind_addr`.
-    /// Port 0 picks a free port. The error is `ENODEV` if no RDMA device has the address.
-    ///
-    /// # Examples
-    ///
-    /// Dialling, by a job that takes its id one step further each time it is woken. Any `?` drops
-    /// the id, which releases all that has been built.
-    ///
-    /// ```
-    /// use core::{net::SocketAddr, time::Duration};
-    /// use rdma::{state::*, Capacity, Cm, Connection, Failure, Id};
-    /// use support::{collect, executor::Waker, Net, Page};
-    ///
-    /// const LIMIT: Duration = Duration::from_secs(1);
-    ///
-    /// enum Call {
-    ///     Address(Id<ResolvingAddr>),
-    ///     Route(Id<ResolvingRoute>),
-    ///     Handshake(Id<Connecting>),
-    ///     Up(Connection),
-    /// }
-    ///
-    /// fn dial(cm: &Cm, from: SocketAddr, to: SocketAddr, waker: &Waker) -> Result<Call, Failure> {
-    ///     let id = cm.bind(&Net::initial(), from, waker)?;
-    ///     Ok(Call::Address(id.resolve_addr(to, LIMIT)?))
-    /// }
-    ///
-    /// fn step(call: Call, capacity: Capacity) -> Result<Call, Failure> {
-    ///     Ok(match call {
-    ///         Call::Address(id) => match id.status().map(|()| id.advance())? {
-    ///             Ok(id) => Call::Route(id.resolve_route(LIMIT)?),
-    ///             Err(id) => Call::Address(id),
-    ///         },
-    ///         Call::Route(id) => match id.status().map(|()| id.advance())? {
-    ///             Ok(id) => {
-    ///                 let id = id.create_qp(capacity)?;
-    ///                 id.receive_into(id.map(collect(1, Page::new)?)?)?;
-    ///                 Call::Handshake(id.connect(b"hello")?)
-    ///             }
-    ///             Err(id) => Call::Route(id),
-    ///         },
-    ///         Call::Handshake(id) => match id.status().map(|()| id.advance())? {
-    ///             Ok(connection) => Call::Up(connection),
-    ///             Err(id) => Call::Handshake(id),
-    ///         },
-    ///         Call::Up(connection) => Call::Up(connection),
-    ///     })
-    /// }
-    /// ```
-    pub fn bind(&self, net: &Net, local: SocketAddr, waker: &Waker) -> Result<Id<Bound>> {
-        let id = Id::new(Shared::new(&self.0, Some(waker.clone()))?);
-        id.shared().adopt(|context| {
+    /// Port 0 picks a free port. With a wildcard address, the route to the peer picks the device. For
+    /// another address, the error is `ENODEV` if no RDMA device has it.
+    pub fn bind(&self, thread: Thread, net: &Net, local: SocketAddr) -> Result<Id<Bound>> {
+        let id = Id::new(reaper::start(thread, &self.0)?);
+        id.shared().adopt(thread, |context| {
             fault::point(Site::Setup)?;
             // SAFETY: `net` is alive, and the id takes its own reference. `adopt` promises that
             // `context` is what the callback needs.
@@ -145,8 +128,10 @@ impl Cm {
             }))
         })?;
         let mut local = SockAddr::from(local);
-        // SAFETY: The id is valid inside the gate, and the address is only read.
-        id.call(|raw| to_result(unsafe { c::rdma_bind_addr(raw, local.as_mut_ptr()) }))?;
+        id.call(thread, |raw| {
+            // SAFETY: The id is valid inside the gate, and the address is only read.
+            to_result(unsafe { c::rdma_bind_addr(raw, local.as_mut_ptr()) })
+        })?;
         Ok(id)
     }
 }

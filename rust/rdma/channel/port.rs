@@ -2,52 +2,52 @@
 
 //! A device's own events, which tell of a pulled cable long before any retry has run out.
 
-use crate::{
-    c,
-    cm::shared::Shared,
-    Connection,
-    Failure,
-    Status, //
-};
+use super::signals::Signals;
+use crate::c;
 use kernel::{
     container_of,
     prelude::*,
-    sync::atomic::Relaxed,
     types::Opaque, //
 };
-use support::gfp;
+use support::{
+    gfp,
+    Thread, //
+};
 
 struct Registration {
     handler: Opaque<c::ib_event_handler>,
     id: *mut c::rdma_cm_id,
-    shared: *const Shared,
+    signals: *const c_void,
 }
 
 /// Passes the events of an id's port to that id, until this is dropped.
 ///
 /// # Invariants
 ///
-/// The registration is from `KBox::into_raw`, and its handler is registered. Its id and its
-/// `Shared` outlive this.
-pub(crate) struct PortWatch(*mut Registration);
+/// The registration is from `KBox::into_raw`, and its handler is registered. Its id, and the
+/// [`Signals`] that its handler is for, outlive this.
+pub(super) struct PortWatch(*mut Registration);
 
 impl PortWatch {
     /// # Safety
     ///
-    /// `id` must be valid and have finished resolution. It and the [`Shared`] whose `context` this
-    /// is must outlive the result.
-    pub(crate) unsafe fn new(id: *mut c::rdma_cm_id, context: *mut c_void) -> Result<Self> {
+    /// `id` must be valid and have finished resolution. It and `signals` must outlive the result.
+    pub(super) unsafe fn new<S: Signals>(
+        thread: Thread,
+        id: *mut c::rdma_cm_id,
+        signals: *const S,
+    ) -> Result<Self> {
         let registration = Registration {
             handler: Opaque::new(c::ib_event_handler {
                 // SAFETY: The caller vouches for the id.
                 device: unsafe { (*id).device },
-                handler: Some(on_device_event),
+                handler: Some(on_device_event::<S>),
                 ..Default::default()
             }),
             id,
-            shared: context.cast(),
+            signals: signals.cast(),
         };
-        let registration = KBox::into_raw(KBox::new(registration, gfp()?)?);
+        let registration = KBox::into_raw(KBox::new(registration, gfp(thread)?)?);
         // SAFETY: The handler names a valid device, and stays where it is until it is unregistered.
         unsafe {
             c::ib_register_event_handler(Opaque::cast_into(&raw const (*registration).handler))
@@ -68,34 +68,27 @@ impl Drop for PortWatch {
 
 /// # Safety
 ///
-/// `handler` must be that of a [`PortWatch`], and `event` valid.
-unsafe extern "C" fn on_device_event(handler: *mut c::ib_event_handler, event: *mut c::ib_event) {
+/// `handler` must be that of a [`PortWatch`] that was made for an `S`, and `event` valid.
+unsafe extern "C" fn on_device_event<S: Signals>(
+    handler: *mut c::ib_event_handler,
+    event: *mut c::ib_event,
+) {
     // SAFETY: By the invariants of the watch, all of these live until this function has returned.
-    let (id, shared, event) = unsafe {
+    let (id, signals, event) = unsafe {
         let registration = &*container_of!(Opaque::cast_from(handler), Registration, handler);
-        (registration.id, &*registration.shared, &*event)
+        (registration.id, &*registration.signals.cast::<S>(), &*event)
     };
     match event.event {
-        c::ib_event_type_IB_EVENT_DEVICE_FATAL => shared.fail(Failure::Completion(Status::FATAL)),
+        c::ib_event_type_IB_EVENT_DEVICE_FATAL => signals.note_fatal_event(),
         c::ib_event_type_IB_EVENT_PORT_ERR
         | c::ib_event_type_IB_EVENT_PORT_ACTIVE
         | c::ib_event_type_IB_EVENT_GID_CHANGE => {
             // Events can overtake each other, so each is only a cue to look.
-            let events = shared.events.lock();
             // SAFETY: The id is valid, its port and source no longer change, and neither call sleeps.
-            let is_down = unsafe { c::shim_rdma_port_is_down(id) || c::shim_rdma_gid_is_gone(id) };
-            shared.port_is_down.store(is_down, Relaxed);
-            events.wake();
+            signals.note_port_event(|| unsafe {
+                c::shim_rdma_port_is_down(id) || c::shim_rdma_gid_is_gone(id)
+            });
         }
         _ => {}
-    }
-}
-
-impl Connection {
-    /// Whether the port is down, or has lost the local address. A change wakes the owner.
-    ///
-    /// That does not end the connection, which may outlast a short fault. This does not sleep.
-    pub fn is_port_down(&self) -> bool {
-        self.shared().port_is_down.load(Relaxed)
     }
 }

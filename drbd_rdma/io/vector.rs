@@ -7,11 +7,6 @@
 //! the first. So we take the least used vector, and start at the last. While there are enough CPUs, the
 //! pollers then run beside DRBD's threads, and do not interrupt them.
 
-#![cfg_attr(
-    not(testing),
-    expect(unreachable_pub, reason = "only the test build exports it")
-)]
-
 use kernel::sync::atomic::{
     Atomic,
     Relaxed, //
@@ -21,11 +16,11 @@ use kernel::sync::atomic::{
 static QUEUES: [Atomic<isize>; 128] = [const { Atomic::new(0) }; 128];
 
 /// A completion vector, which counts as used until this is dropped.
-pub struct Vector(usize);
+pub(crate) struct Vector(usize);
 
 impl Vector {
     /// Chooses one of the first `count` vectors.
-    pub fn least_used(count: usize) -> Self {
+    pub(crate) fn least_used(count: usize) -> Self {
         let candidates = QUEUES.iter().enumerate().take(count).rev();
         let least = candidates.min_by_key(|(_, queues)| queues.load(Relaxed));
         let vector = Self(least.map_or(0, |(number, _)| number));
@@ -34,8 +29,8 @@ impl Vector {
     }
 
     /// The vector's number.
-    pub fn number(&self) -> u32 {
-        self.0 as u32
+    pub(crate) fn number(&self) -> usize {
+        self.0
     }
 
     fn count(&self, change: isize) {

@@ -6,13 +6,27 @@ use crate::c;
 use core::fmt;
 use kernel::prelude::*;
 use support::compat::{
+    EADDRNOTAVAIL,
     ECONNREFUSED,
-    ECONNRESET, //
+    ECONNRESET,
+    EHOSTUNREACH,
+    ESHUTDOWN, //
 };
 
 /// The first thing that went wrong with an id. Any failure closes it.
 ///
-/// The names in capitals are those of `enum rdma_cm_event_type`.
+/// The names in capitals are those of `enum rdma_cm_event_type`. The operator `?` turns an [`Error`]
+/// into a `Failure`, and a `Failure` into the nearest errno.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{Failure, Rejection};
+///
+/// fn is_worth_another_try(failure: Failure) -> bool {
+///     matches!(failure, Failure::Unreachable | Failure::Rejected(Rejection::NoListener))
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
     /// The owner closed it, or the stack was dropped.
@@ -34,14 +48,32 @@ pub enum Failure {
     /// `ADDR_CHANGE`: a bond has moved to another interface.
     AddressChanged,
     /// A work request has failed, or the device has reported a fatal event for the queues.
-    Completion(Status),
-    /// A call into the RDMA core has failed.
+    Completion(WcStatus),
+    /// A call has failed. A wait gives `ETIMEDOUT` when its time is up, and `EINTR` for a signal.
     Call(Error),
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Call(error)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Address(error)
+            | Failure::Route(error)
+            | Failure::Connect(error)
+            | Failure::Call(error) => error,
+            Failure::Closed => ESHUTDOWN,
+            Failure::Unreachable => EHOSTUNREACH,
+            Failure::Rejected(_) => ECONNREFUSED,
+            Failure::Disconnected => ECONNRESET,
+            Failure::DeviceRemoved => ENODEV,
+            Failure::AddressChanged => EADDRNOTAVAIL,
+            Failure::Completion(_) => EIO,
+        }
     }
 }
 
@@ -73,14 +105,14 @@ impl Rejection {
 
 /// The status of a failed work request: an `enum ib_wc_status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Status(pub(crate) c::ib_wc_status);
+pub struct WcStatus(pub(crate) c::ib_wc_status);
 
-impl Status {
+impl WcStatus {
     /// The device gave up waiting for the peer's acknowledgement.
-    pub const RETRIES_EXCEEDED: Self = Self(c::ib_wc_status_IB_WC_RETRY_EXC_ERR);
+    pub const RETRY_EXC_ERR: Self = Self(c::ib_wc_status_IB_WC_RETRY_EXC_ERR);
 
     /// What stands for a fatal event, which has no status of its own.
-    pub const FATAL: Self = Self(c::ib_wc_status_IB_WC_FATAL_ERR);
+    pub const FATAL_ERR: Self = Self(c::ib_wc_status_IB_WC_FATAL_ERR);
 
     /// The status with this number. One that the kernel does not know is shown as such.
     pub const fn from_raw(status: u32) -> Self {
@@ -93,7 +125,7 @@ impl Status {
     }
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for WcStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // SAFETY: For any value, the function returns a static C string.
         let text = unsafe { CStr::from_char_ptr(c::ib_wc_status_msg(self.0)) };
