@@ -37,7 +37,7 @@ use support::Page;
 /// ```
 pub struct Buffer {
     pub(crate) owner: Arc<Shared>,
-    pub(crate) pages: Pages,
+    pub(crate) pages: KBox<Pages>,
 }
 
 impl Buffer {

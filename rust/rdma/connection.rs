@@ -3,7 +3,10 @@
 //! Sending and receiving.
 
 use crate::{
-    channel::queues::Completions,
+    channel::{
+        queues::Completions,
+        receive::Unmapped, //
+    },
     cm::{
         shared::Resources,
         state::{
@@ -47,32 +50,50 @@ use support::{
 ///
 /// [`send`](Id::send) and [`receive_into`](Id::receive_into) stage work, and [`post`](Id::post) hands all
 /// of it to the device with one doorbell. A thread can then wait in [`receive`](Id::receive). A job calls
-/// [`poll`](Id::poll) each time that the connection wakes it.
+/// [`poll`](Id::poll) each time that the connection [wakes](Id::set_waker) it.
 ///
 /// The methods that take no [`Thread`] can be called from a bottom half, but not with interrupts off. An
 /// error while staging or posting closes the connection. Dropping the connection does not wait for sends.
 ///
 /// # Examples
 ///
-/// One run of a job that answers each message with its length. It gives up on the peer if the send
-/// queue is full, where `samples/echo.rs` waits for room.
+/// A job that answers each message with its length. It gives up on the peer if the send queue is full,
+/// where `samples/echo.rs` waits for room.
 ///
 /// ```
 /// use rdma::{Connection, Received, SendWr};
-/// use support::{executor::Next, Deque};
+/// use support::{executor::{Job, Next, Spawner}, Deque, Thread};
 ///
-/// fn serve(connection: &Connection, arrivals: &mut Deque<Received>) -> Result<Next> {
-///     let polled = connection.poll(arrivals);
-///     if polled.finished {
-///         return Ok(Next::Done);
+/// struct Measurer {
+///     connection: Connection,
+///     arrivals: Deque<Received>,
+/// }
+///
+/// fn start(thread: Thread, spawner: &Spawner, connection: Connection) -> Result {
+///     let job = spawner.reserve(thread)?;
+///     connection.set_waker(&job.waker());
+///     let arrivals = Deque::new(thread, 8)?;
+///     job.start(thread, Measurer { connection, arrivals })
+/// }
+///
+/// impl Measurer {
+///     fn serve(&mut self) -> Result<Next> {
+///         let polled = self.connection.poll(&mut self.arrivals);
+///         while let Some(Received { buffer, len, .. }) = self.arrivals.pop() {
+///             self.connection.receive_into(buffer)?;
+///             let answer = SendWr { bytes: &[&len.to_be_bytes()], ..SendWr::default() };
+///             self.connection.send(answer)?.into_result()?;
+///         }
+///         // This fails once the connection has ended, and so ends the job.
+///         self.connection.post(true)?;
+///         Ok(if polled.more { Next::Again } else { Next::Woken })
 ///     }
-///     while let Some(Received { buffer, len, .. }) = arrivals.pop() {
-///         connection.receive_into(buffer)?;
-///         let answer = SendWr { bytes: &[&len.to_be_bytes()], ..SendWr::default() };
-///         connection.send(answer)?.into_result()?;
+/// }
+///
+/// impl Job for Measurer {
+///     fn run(&mut self, _: Thread) -> Next {
+///         self.serve().unwrap_or(Next::Done)
 ///     }
-///     connection.post(true)?;
-///     Ok(if polled.more { Next::Again } else { Next::Woken })
 /// }
 /// ```
 pub type Connection = Id<Established>;
@@ -112,12 +133,12 @@ impl<S: HasQueues> Id<S> {
     }
 
     fn map_with(&self, pages: KVec<Page>, flags: Flags) -> Result<Buffer> {
-        let mappings = KVec::with_capacity(pages.len(), flags)?;
+        let unmapped = Unmapped::new(pages, flags)?;
         self.status().map_err(|_| ENOTCONN)?;
         let mut resources = self.shared().channel.lock();
         let queues = resources.queues.as_mut().ok_or(ENOTCONN)?;
         Ok(Buffer {
-            pages: queues.receive.map(pages, mappings)?,
+            pages: queues.receive.map(unmapped)?,
             owner: self.shared().clone(),
         })
     }
@@ -186,6 +207,8 @@ impl Connection {
     }
 
     /// Collects a bounded batch of completions, and moves as many messages as fit to `received`.
+    ///
+    /// `received` can have any size. If messages do not fit, [`Polled::more`] is set.
     ///
     /// This is `ib_poll_cq` and, once the queue is empty, `ib_req_notify_cq`. What arrived before a
     /// failure can still be collected after it.

@@ -14,7 +14,7 @@ pub struct LiveCounts {
     pub ids: usize,
     /// Queue pairs, each with its completion queue and protection domain.
     pub queue_pairs: usize,
-    /// Mapped receive buffers.
+    /// Receive buffers.
     pub buffers: usize,
     /// DMA mappings. Only the test build pays for counting them.
     #[cfg(testing)]

@@ -277,7 +277,7 @@ impl Queues {
         self.send.keep_mapped(memory)
     }
 
-    pub(crate) fn push_receive(&mut self, pages: Pages) -> Result {
+    pub(crate) fn push_receive(&mut self, pages: KBox<Pages>) -> Result {
         if self.receive.chain_is_full() {
             self.post_receives()?;
         }

@@ -24,6 +24,7 @@ use crate::{
     }, //
 };
 use kernel::{
+    alloc::Flags,
     dma::DataDirection,
     error::to_result,
     prelude::*, //
@@ -45,10 +46,29 @@ pub(crate) const WR_ID: u64 = 1;
 
 /// # Invariants
 ///
-/// For as long as the queue can be posted to, its entry `slot` holds the mappings of exactly these pages.
+/// Once a queue has mapped these pages, and for as long as it can be posted to, its entry `slot` holds the
+/// mappings of exactly these pages.
 pub(crate) struct Pages {
     slot: u16,
     pages: KVec<Page>,
+}
+
+/// What a new buffer needs, allocated before the queue is locked.
+///
+/// A queue has a place for every buffer that it may get, and an idle one has few buffers. So the places
+/// hold only pointers.
+pub(crate) struct Unmapped(KBox<Pages>, KBox<Entry>);
+
+impl Unmapped {
+    pub(crate) fn new(pages: KVec<Page>, flags: Flags) -> Result<Self> {
+        let entry = Entry {
+            mappings: KVec::with_capacity(pages.len(), flags)?,
+            filled: 0,
+            _counted: Counted::new(&BUFFERS),
+        };
+        let pages = Pages { slot: 0, pages };
+        Ok(Self(KBox::new(pages, flags)?, KBox::new(entry, flags)?))
+    }
 }
 
 impl Pages {
@@ -78,7 +98,7 @@ impl Pages {
 
 /// A message that the owner has not yet collected.
 pub(crate) struct Arrival {
-    pub(crate) pages: Pages,
+    pub(crate) pages: KBox<Pages>,
     pub(crate) len: usize,
     pub(crate) immediate: Option<u32>,
 }
@@ -91,8 +111,8 @@ struct Entry {
 }
 
 impl Entry {
-    fn at(entries: &mut [Option<Self>], slot: u16) -> Option<&mut Self> {
-        entries.get_mut(usize::from(slot))?.as_mut()
+    fn at(entries: &mut [Option<KBox<Self>>], slot: u16) -> Option<&mut Self> {
+        entries.get_mut(usize::from(slot))?.as_deref_mut()
     }
 
     /// The mappings that hold those bytes, and how many each does.
@@ -114,9 +134,9 @@ impl Entry {
 pub(crate) struct ReceiveQueue {
     mapper: Mapper,
     cap: QpCap,
-    entries: KVVec<Option<Entry>>,
+    entries: KVVec<Option<KBox<Entry>>>,
     free: KVVec<u16>,
-    queued: Deque<Pages>,
+    queued: Deque<KBox<Pages>>,
     chain: KVec<c::ib_recv_wr>,
     segments: KVVec<c::ib_sge>,
 }
@@ -144,25 +164,22 @@ impl ReceiveQueue {
         self.queued.len() == self.chain.len()
     }
 
-    /// Makes a buffer of `pages`. `mappings` is empty, and has room for theirs.
-    pub(crate) fn map(&mut self, pages: KVec<Page>, mut mappings: KVec<Mapping>) -> Result<Pages> {
-        if !(1..=self.cap.max_recv_sge).contains(&pages.len()) {
+    /// Makes a buffer of this queue.
+    pub(crate) fn map(&mut self, Unmapped(mut pages, mut entry): Unmapped) -> Result<KBox<Pages>> {
+        if !(1..=self.cap.max_recv_sge).contains(&pages.all().len()) {
             return Err(EINVAL);
         }
-        for page in &pages {
-            mappings.push_within_capacity(self.map_page(page)?)?;
+        for page in pages.all() {
+            entry.mappings.push_within_capacity(self.map_page(page)?)?;
         }
-        let slot = self.free.pop().ok_or(EINVAL)?;
-        *self.entries.get_mut(usize::from(slot)).ok_or(EINVAL)? = Some(Entry {
-            mappings,
-            filled: 0,
-            _counted: Counted::new(&BUFFERS),
-        });
-        Ok(Pages { slot, pages })
+        pages.slot = self.free.pop().ok_or(EINVAL)?;
+        let place = self.entries.get_mut(usize::from(pages.slot));
+        *place.ok_or(EINVAL)? = Some(entry);
+        Ok(pages)
     }
 
     /// Frees a buffer of this queue.
-    pub(crate) fn unmap(&mut self, pages: Pages) {
+    pub(crate) fn unmap(&mut self, pages: KBox<Pages>) {
         if let Some(entry) = self.entries.get_mut(usize::from(pages.slot)) {
             *entry = None;
             // There is room for every slot.
@@ -183,7 +200,7 @@ impl ReceiveQueue {
     }
 
     /// Stages a buffer of this queue. After an error the queue must not be posted to again.
-    pub(crate) fn push(&mut self, pages: Pages) -> Result {
+    pub(crate) fn push(&mut self, pages: KBox<Pages>) -> Result {
         let entry = Entry::at(&mut self.entries, pages.slot).ok_or(EINVAL)?;
         for (mapping, size) in entry.used() {
             mapping.give_to_device(0, size);
@@ -228,7 +245,7 @@ impl ReceiveQueue {
     }
 
     /// Takes back the oldest posted buffer, into which the device has written `len` bytes.
-    pub(crate) fn complete(&mut self, len: usize) -> Option<Pages> {
+    pub(crate) fn complete(&mut self, len: usize) -> Option<KBox<Pages>> {
         if self.is_drained() {
             return None;
         }
