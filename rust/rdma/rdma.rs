@@ -84,6 +84,7 @@
 //!
 //! | Step | A thread calls | A job calls |
 //! |---|---|---|
+//! | before all else | nothing | [`Id::set_waker`] |
 //! | find the peer | [`Id::resolve_and_wait`] | [`Id::resolve_addr`], [`Id::resolve_route`], [`Id::advance`] |
 //! | connect | [`Id::connect_and_wait`] | [`Id::connect`], [`Id::advance`] |
 //! | take a request | [`Id::wait_for_request`] | [`Id::next_request`] |

@@ -82,19 +82,19 @@ pub fn log(level: u8, text: fmt::Arguments<'_>) {
     unsafe { c::runtime_printk(level.min(7), buffer.as_ptr(), len as c_int) }
 }
 
-/// Logs an error.
+/// Logs an error, behind the module's name.
 #[macro_export]
 macro_rules! pr_err {
     ($($text:tt)*) => { $crate::print::log(3, ::core::format_args!($($text)*)) };
 }
 
-/// Logs a warning.
+/// Logs a warning, behind the module's name.
 #[macro_export]
 macro_rules! pr_warn {
     ($($text:tt)*) => { $crate::print::log(4, ::core::format_args!($($text)*)) };
 }
 
-/// Logs a piece of information.
+/// Logs a piece of information, behind the module's name.
 #[macro_export]
 macro_rules! pr_info {
     ($($text:tt)*) => { $crate::print::log(6, ::core::format_args!($($text)*)) };

@@ -151,7 +151,8 @@ impl<K> Reserved<K> {
 }
 
 impl Reserved<Threads> {
-    /// Starts the job. If that fails, it is dropped without having been run or cancelled.
+    /// Starts the job, which runs once without being woken. If that fails, the job is dropped without
+    /// having been run or cancelled.
     pub fn start(self, thread: Thread, job: impl Job) -> Result {
         let waker = self.waker();
         self.start_waiting(thread, job).map(|()| waker.wake())
@@ -165,7 +166,8 @@ impl Reserved<Threads> {
 }
 
 impl Reserved<BottomHalves> {
-    /// Starts the job. If that fails, it is dropped without having been run or cancelled.
+    /// Starts the job, which runs once without being woken. If that fails, the job is dropped without
+    /// having been run or cancelled.
     pub fn start(self, thread: Thread, job: impl AtomicJob) -> Result {
         let (waker, job) = (self.waker(), KBox::new(job, gfp(thread)?)?);
         Task::start(self.0, AnyJob::Atomic(job)).map(|()| waker.wake())

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 //! Other modules, and this one's parameters.
+//!
+//! Parameters are declared in C, because those of the kernel crate's `module!` cannot be text, and do not
+//! appear in `/sys/module`.
 
 use crate::{
     c,
@@ -71,7 +74,7 @@ pub fn version(thread: Thread, name: &CStr) -> Option<Name> {
 
 /// The value of a `bool`, `int` or `uint` that this module has declared with C's `module_param`.
 ///
-/// Those that `module!` declares do not appear in `/sys/module`.
+/// The error is `ENOENT` for an unknown name, and `EINVAL` for another type.
 pub fn parameter(name: &CStr) -> Result<i64> {
     let mut value = 0;
     // SAFETY: `name` is a C string, and `value` is valid for writes.
@@ -79,8 +82,8 @@ pub fn parameter(name: &CStr) -> Result<i64> {
     Ok(value)
 }
 
-/// The text that this module has declared with C's `module_param_string`. If it is longer than a
-/// [`Name`], the error is `E2BIG`.
+/// The text that this module has declared with C's `module_param_string`. The errors are those of
+/// [`parameter`], and `E2BIG` for a text that is longer than a [`Name`].
 pub fn text_parameter(name: &CStr) -> Result<Name> {
     let mut text = Name::new(&[]).to_bytes();
     // SAFETY: `name` is a C string, and `text` is valid for writes of its length.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! The clock, and conversions between [`Duration`] and the jiffies that timers take.
+//! The clock, and conversions between `Duration` and the jiffies that timers take.
 
 use crate::c;
 use core::time::Duration;

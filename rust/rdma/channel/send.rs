@@ -68,7 +68,7 @@ const KEPT_LISTS: usize = 16;
 #[derive(Default)]
 pub struct SendWr<'a> {
     /// Pages that the device reads in place. The send empties the vector, whatever its result, and keeps
-    /// the pages until it has completed.
+    /// the pages. Do not change them until [`Polled::sent`](crate::Polled::sent) has counted the send.
     pub fragments: Option<&'a mut KVec<Fragment>>,
     /// Pieces that are copied at once. There is room for [`MAX_BYTES`] in all.
     pub bytes: &'a [&'a [u8]],
