@@ -19,7 +19,8 @@ mod tests {
         QpCap,
         SendWr,
         Staging,
-        MAX_BYTES, //
+        MAX_BYTES,
+        POLL_BATCH, //
     };
     use support::{
         collect,
@@ -212,6 +213,28 @@ mod tests {
             eventually!(near.poll(&mut Deque::default()).sent > 0);
             check!(attempt()? == Staging::Staged && near.status().is_ok());
             Ok(())
+        })
+    }
+
+    /// The send that finds the queue full also makes the layer post a whole chain by itself.
+    #[test]
+    fn a_queue_that_silent_sends_have_filled_completes_after_a_signaling_post() -> Outcome {
+        Rig::run(|rig| {
+            let listener = rig.listen(FAR)?;
+            let cap = QpCap {
+                max_send_wr: POLL_BATCH,
+                max_recv_wr: POLL_BATCH,
+                ..CAPACITY
+            };
+            let dialler = rig.route(FAR)?.create_qp(thread(), cap, 0)?;
+            let dialler = dialler.connect(thread(), saying(&[]))?;
+            let request = Rig::request(&listener)?.create_qp(thread(), cap, 0)?;
+            (0..cap.max_recv_wr).try_for_each(|_| request.add_buffer(thread(), 1))?;
+            let _far = request.accept_and_wait(thread(), saying(&[]), LIMIT)?;
+            let near = reach(dialler)?;
+            while near.send(SendWr::default())? == Staging::Staged {}
+            near.post(true)?;
+            wait_until_sent(&near, cap.max_send_wr)
         })
     }
 

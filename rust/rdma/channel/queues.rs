@@ -268,7 +268,8 @@ impl Queues {
 
     pub(crate) fn push_send(&mut self, request: &mut SendWr<'_>) -> Result<Staging> {
         if self.send.chain_is_full() {
-            self.post(false)?;
+            // If this send is refused, the caller's `post` finds nothing left to signal.
+            self.post(true)?;
         }
         self.unless_broken(|this| this.send.stage(request))
     }
