@@ -48,3 +48,19 @@ impl Layout {
         self.second.start += (count - of_first).min(self.second.len());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_skip_drops_the_first_bytes_of_the_stream_wherever_they_lie() {
+        let positions = [5, 6, 7, 0, 1, 2, 3, 4];
+        for count in 0..=positions.len() + 1 {
+            let mut layout = Layout::new(5..8, 0..5);
+            layout.skip(count);
+            let left = core::iter::from_fn(|| layout.take_piece()).flatten();
+            assert!(left.eq(positions.into_iter().skip(count)), "{count}");
+        }
+    }
+}

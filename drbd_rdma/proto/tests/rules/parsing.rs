@@ -103,6 +103,21 @@ fn the_trailer_keeps_its_wire_format() {
 }
 
 #[test]
+fn the_length_check_keeps_its_wire_format() {
+    let lengths = [0, 255, 256, 4096, 62 * 256, 63 * 256];
+    assert_eq!(lengths.map(Trailer::check_for), [1, 1, 2, 17, 63, 1]);
+}
+
+#[test]
+fn a_message_of_a_stream_needs_a_body() {
+    let trailer = Trailer {
+        position: Some((Stream::Data, 0)),
+        ..Trailer::default()
+    };
+    assert_eq!(Trailer::parse(&trailer.encode()), Err(Violation::Frame));
+}
+
+#[test]
 fn the_c_transport_sends_zeroes_or_nothing() {
     assert_eq!(Greeting::decode_offer(&[0; 56]), Ok(None));
     assert_eq!(Greeting::decode_offer(&[]), Ok(None));

@@ -8,7 +8,7 @@ use crate::{
         node::default_config,
         queue_pair::Packet,
     },
-    solo::{Seen, Solo, BOTH, PLAIN},
+    solo::{Seen, Solo, BOTH, NATIVE, PLAIN},
 };
 use proto::{
     Config, End, Incoming, LaneEvent, PathError, Reader, Seq,
@@ -56,6 +56,53 @@ fn messages_are_taken_once_and_in_order_across_the_wrap() {
         [0, 1].map(|path| solo.link(path).buffers() - solo.link(path).filled),
         [17; 2]
     );
+}
+
+#[test]
+fn bytes_that_a_message_repeats_are_read_once_and_counted_until_then() {
+    let mut solo = Solo::new(NATIVE, 2);
+    solo.arrive(0, Data, 1, b"ab");
+    solo.arrive(1, Data, 1, b"abcde");
+    assert_eq!(solo.node.session.occupancy().unread, 7);
+    assert_eq!(solo.node.read_message(Data).unwrap(), b"ab");
+    assert_eq!(solo.node.session.occupancy().unread, 5);
+    assert_eq!(solo.node.read_message(Data).unwrap(), b"cde");
+    assert_eq!(solo.node.session.occupancy().unread, 0);
+}
+
+#[test]
+fn messages_that_arrive_in_reverse_are_read_in_order() {
+    let mut solo = Solo::new(NATIVE, 1);
+    for number in (1..=4).rev() {
+        assert_eq!(solo.node.read_message(Data), None);
+        solo.arrive(0, Data, number, &[number as u8]);
+    }
+    for number in 1..=4 {
+        assert_eq!(solo.node.read_message(Data), Some(vec![number]));
+    }
+}
+
+#[test]
+fn a_failed_lanes_last_message_counts_only_if_the_peer_has_disconnected() {
+    for (error, unread) in [(PathError::Disconnected, 1), (PathError::Completion(12), 0)] {
+        let mut solo = Solo::new(NATIVE, 2);
+        solo.land_payload(0, Data, 1, b"x");
+        solo.stop(0, error);
+        assert_eq!(solo.node.session.occupancy().unread, unread, "{error:?}");
+    }
+}
+
+#[test]
+fn a_refused_message_ends_the_session_and_is_blamed_on_its_own_lane() {
+    for plan in BOTH {
+        let mut solo = Solo::new(plan, 2);
+        solo.arrive(1, Data, 1, b"x");
+        let message = solo.node.session.take(Data).unwrap();
+        (solo.node.session).refuse(&message, Violation::ControlPacket);
+        let blamed = Some(Violation::ControlPacket.into());
+        assert_eq!([0, 1].map(|path| solo.link(path).error == blamed), [false, true]);
+        assert_eq!(solo.end(), Some(End::Failed));
+    }
 }
 
 #[test]
