@@ -18,6 +18,8 @@ from lab.node import Node, Rack, each
 from lab.tools import RUNTIME_CRATES
 
 DEBS = KERNEL.source.home
+VERSION = (REPO / "VERSION").read_text().strip()
+INSTALL = "make deb CRATES=/srv/crates; apt install --yes ./build/drbd-transport-rdma_*.deb"
 
 pytestmark = [pytest.mark.full, pytest.mark.stock]
 
@@ -98,9 +100,7 @@ def test_a_clone_is_built_installed_and_uninstalled(host, tmp_path):
 
 def test_the_package_follows_the_kernel_and_drbd(host, tmp_path):
     warning = f"WARNING: Linux {host.release} has NO Rust RDMA transport"
-    output = host.run(
-        "cd rdma; make deb CRATES=/srv/crates; apt install --yes ./build/drbd-transport-rdma_*.deb"
-    )
+    output = host.run(f"cd rdma; {INSTALL}")
     assert warning in output
     assert "is DRBD 8.4." in output
 
@@ -127,31 +127,46 @@ def test_the_package_follows_the_kernel_and_drbd(host, tmp_path):
     assert not host.run("find /usr /etc /var -name '*drbd-rdma*' -o -name 'drbd-transport-rdma'")
 
 
-def test_the_package_upgrades_nodes_that_run_the_release(host, tmp_path):
+def install_the_release(host, tmp_path):
     try:
         released.build(KERNEL)
     except released.Unavailable as reason:
         pytest.skip(str(reason))
-    upgrade = "make deb CRATES=/srv/crates; apt install --yes ./build/drbd-transport-rdma_*.deb"
     host.install(host.pack_drbd(tmp_path), *DEBS.glob("linux-source-*.deb"))
-    host.run(f"git clone rdma old; cd old; git checkout -q {released.COMMIT}; {upgrade}")
+    host.run(f"git clone rdma old; cd old; git checkout -q {released.COMMIT}; {INSTALL}")
     assert chosen(host) == f"rust-{released.VERSION}"
-    version = (REPO / "VERSION").read_text().strip()
 
+
+def test_the_choice_that_the_release_has_saved_survives_the_upgrade(host, tmp_path):
+    # This is the step of `switch` that saves. The rest of it needs a running DRBD.
+    save = """cd /usr/share/drbd-transport-rdma
+        python3 -Bc 'from admin import modules; modules.prefer("{}")'"""
+    install_the_release(host, tmp_path)
+    host.run(save.format("c"))
+    theirs = chosen(host)
+    assert theirs.startswith("9.")
+    assert "installed /lib/modules/" in host.run(f"cd rdma; {INSTALL}")
+    assert chosen(host) == theirs
+    host.run(save.format("rust"))
+    assert chosen(host) == f"rust-{VERSION}"
+
+
+def test_the_package_upgrades_nodes_that_run_the_release(host, tmp_path):
+    install_the_release(host, tmp_path)
     with running(host) as cluster:
         # A guest would take too long to compile, so the files change underneath the nodes.
-        assert "installed /lib/modules/" in host.run(f"cd rdma; {upgrade}")
+        assert "installed /lib/modules/" in host.run(f"cd rdma; {INSTALL}")
         stop = cluster.start_writing("--rw=randwrite --bs=16k --rate=512k")
         for node in (cluster.b, cluster.a):
             node.run("echo 3 >/proc/sys/vm/drop_caches")
-            assert node.run("drbd-rdma --version") == f"drbd-rdma {version}"
+            assert node.run("drbd-rdma --version") == f"drbd-rdma {VERSION}"
             assert re.search(
                 rf"(?s)rust-{released.VERSION}.*not the installed build",
                 node.run("drbd-rdma status"),
             )
             assert "drbd_rdma_path_failed" in node.run("drbd-rdma status --prometheus")
             node.run("drbd-rdma switch --yes rust; drbdadm wait-sync all", timeout=120)
-            assert node.run(f"cat /sys/module/{NAME}/version") == f"rust-{version}"
+            assert node.run(f"cat /sys/module/{NAME}/version") == f"rust-{VERSION}"
             cluster.wait_progress()
         stop()
         cluster.settle()
