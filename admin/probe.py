@@ -16,12 +16,14 @@ Links = Mapping[tuple[str, str], list[Route]]
 # The listeners of a cluster's probe end with it. This limit matters only if it is killed.
 LISTENING_SECONDS = 600
 
+NO_PATHS = "drbd.conf has no path of this node that RDMA could take"
+
 
 def _own_routes(wanted: Filter) -> list[Route]:
     definitions = {each.name: each for each in config.definitions()}
     own = (c for name in wanted.choose(definitions) for c in definitions[name].connections)
     if not (routes := routes_of(own)):
-        raise AdminError("drbd.conf has no path of this node that RDMA could take")
+        raise AdminError(NO_PATHS)
     for note in rping.prepare(routes):
         say(note)
     return routes
@@ -90,6 +92,6 @@ def probe_cluster(wanted: Filter, port: int, networks: list[Network]) -> list[Fi
                     )
     silent = [problem(f"{reason}; its links were not probed") for reason in cluster.silent.values()]
     if not links and not silent:
-        raise AdminError("drbd.conf has no path of this node that RDMA could take")
+        raise AdminError(NO_PATHS)
     found = of_links(cluster, {pair: [*routes] for pair, routes in links.items()}, port)
     return [*of_nodes({name: [*each.values()] for name, each in found.items()}), *silent]

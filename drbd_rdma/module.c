@@ -17,8 +17,7 @@ MODULE_INFO(built_for_drbd, DRBD_VERSION);
 #endif
 
 static int tos = -1;
-module_param_call(tos, param_set_int, param_get_int, &tos, 0444);
-__MODULE_PARM_TYPE(tos, "i32");
+module_param(tos, int, 0444);
 MODULE_PARM_DESC(tos, "IP type of service, 0 to 255 (default: -1, the port's own)");
 
 static bool check_page_size = true;

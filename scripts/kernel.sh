@@ -46,6 +46,7 @@ link_sources() {
 	shift
 	[ "$out" != "$from" ] || return 0
 	for part; do
+		# Products that were made from another folder's Kbuild must not be reused.
 		[ "$part" != Kbuild ] || [ "$(readlink "$out/Kbuild")" = "$from/Kbuild" ] || forget_products
 		[ -e "$from/$part" ] || continue
 		case $out/ in "$from/$part"/*) continue ;; esac

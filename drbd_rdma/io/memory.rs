@@ -81,14 +81,14 @@ impl DerefMut for Bytes {
 }
 
 /// A session's vector.
-pub(crate) enum Vector<T> {
+pub(crate) enum Items<T> {
     /// It may be too large to be contiguous.
     Essential(KVVec<T>),
     /// It has been made under the session's lock, where `vmalloc` is forbidden.
     AtHand(KVec<T>),
 }
 
-impl<T> Deref for Vector<T> {
+impl<T> Deref for Items<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
@@ -99,7 +99,7 @@ impl<T> Deref for Vector<T> {
     }
 }
 
-impl<T> DerefMut for Vector<T> {
+impl<T> DerefMut for Items<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         match self {
             Self::Essential(items) => items,
@@ -114,7 +114,7 @@ pub(crate) struct Kernel;
 
 impl Platform for Kernel {
     type Box<T: Modelled> = KBox<T>;
-    type Vec<T: Modelled> = Vector<T>;
+    type Vec<T: Modelled> = Items<T>;
     type Bytes = Bytes;
     type Fragment = Fragment;
     type Buffer = Buffer;
@@ -125,31 +125,31 @@ impl Platform for Kernel {
         KBox::new(value, flags.map_err(to_proto)?).map_err(to_proto)
     }
 
-    fn vec<T: Modelled>(&self, capacity: usize, need: Need) -> Result<Vector<T>, Errno> {
+    fn vec<T: Modelled>(&self, capacity: usize, need: Need) -> Result<Items<T>, Errno> {
         let flags = Allocator::for_need(need)
             .and_then(Allocator::flags)
             .map_err(to_proto)?;
         match need {
-            Need::Essential => KVVec::with_capacity(capacity, flags).map(Vector::Essential),
+            Need::Essential => KVVec::with_capacity(capacity, flags).map(Items::Essential),
             Need::Optional | Need::Smaller => {
-                KVec::with_capacity(capacity, flags).map(Vector::AtHand)
+                KVec::with_capacity(capacity, flags).map(Items::AtHand)
             }
         }
         .map_err(to_proto)
     }
 
-    fn push<T: Modelled>(vec: &mut Vector<T>, item: T) -> Result<(), Errno> {
+    fn push<T: Modelled>(vec: &mut Items<T>, item: T) -> Result<(), Errno> {
         match vec {
-            Vector::Essential(items) => items.push_within_capacity(item),
-            Vector::AtHand(items) => items.push_within_capacity(item),
+            Items::Essential(items) => items.push_within_capacity(item),
+            Items::AtHand(items) => items.push_within_capacity(item),
         }
         .map_err(to_proto)
     }
 
-    fn pop<T: Modelled>(vec: &mut Vector<T>) -> Option<T> {
+    fn pop<T: Modelled>(vec: &mut Items<T>) -> Option<T> {
         match vec {
-            Vector::Essential(items) => items.pop(),
-            Vector::AtHand(items) => items.pop(),
+            Items::Essential(items) => items.pop(),
+            Items::AtHand(items) => items.pop(),
         }
     }
 

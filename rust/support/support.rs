@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-//! What the kernel crate lacks for a storage transport.
+//! What the kernel crate lacks for a module that uses RDMA, or works below a block device.
 //!
 //! - [`Thread`]: the proof that a caller may sleep.
 //! - [`module!`] and [`Loading`]: a module's init function, and what it keeps until the unload.

@@ -8,8 +8,8 @@ use kernel::prelude::*;
 
 /// Shows that the code which holds it runs on a thread, and not in an interrupt or a bottom half.
 ///
-/// Every function of these crates that can sleep takes a `Thread` as its first argument, or belongs
-/// to a value that only a thread can hold. All other functions do not sleep. A `Thread` is not
+/// Every function of these crates that can sleep takes a `Thread` or a [`Loading`](crate::Loading), or
+/// belongs to a value that only a thread can hold. All other functions do not sleep. A `Thread` is not
 /// `Send`, so it cannot be stored in a job or in a `static`.
 ///
 /// | Where the code runs | How it gets a `Thread` |

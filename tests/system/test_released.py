@@ -113,7 +113,9 @@ def test_its_make_targets_and_commands_are_still_there(old_source, kind, find):
 def test_its_parameters_are_still_there_with_their_types(old):
     new = Build(old.kernel, standin=not has_drbd(old.kernel))
     pattern = r"(?m)^parm: +(\w+):.*\((\w+)\)$"
-    before, now = (names(pattern, f"modinfo {build.module}") for build in (old, new))
+    # Rust's name for C's int is i32.
+    command = "modinfo {} | sed 's/(i32)$/(int)/'"
+    before, now = (names(pattern, command.format(build.module)) for build in (old, new))
     check_kept("module parameter", before, now)
 
 
