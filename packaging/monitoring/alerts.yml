@@ -137,7 +137,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} paths have waited for memory"
-          description: "Raise the module's memory_limit."
+          description: "Raise the module's memory_limit, or free memory if the host itself is short of it."
 
       - alert: DrbdRdmaThrottled
         expr: rate(drbd_rdma_connection_throttled_seconds_total[5m]) > 0.1
