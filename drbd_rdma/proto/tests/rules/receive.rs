@@ -100,7 +100,10 @@ fn a_refused_message_ends_the_session_and_is_blamed_on_its_own_lane() {
         let message = solo.node.session.take(Data).unwrap();
         (solo.node.session).refuse(&message, Violation::ControlPacket);
         let blamed = Some(Violation::ControlPacket.into());
-        assert_eq!([0, 1].map(|path| solo.link(path).error == blamed), [false, true]);
+        assert_eq!(
+            [0, 1].map(|path| solo.verdict(path) == blamed),
+            [false, true]
+        );
         assert_eq!(solo.end(), Some(End::Failed));
     }
 }
