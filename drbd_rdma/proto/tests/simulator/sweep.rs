@@ -22,11 +22,9 @@ const TARGET: f64 = 0.95;
 
 /// The seeds that miss the target, and the ratios that they do reach. They are excused, and shown.
 ///
-/// In both cases, both nodes write. With seed 6, the link becomes 17 times slower, and the lanes are
-/// still draining their long queues during the measurement. With seed 93, the depth does not fill the link. DRBD's
-/// acknowledgement then either waits behind the other node's writes or just misses them, and two writers
-/// keep such a rhythm.
-const KNOWN_MISSES: [(u64, f64); 2] = [(6, 0.7), (93, 0.65)];
+/// With seed 93, both nodes write, at a depth that does not fill the link. DRBD's acknowledgement then
+/// either waits behind the other node's writes or just misses them, and two writers keep such a rhythm.
+const KNOWN_MISSES: [(u64, f64); 1] = [(93, 0.65)];
 
 const LARGEST_MESSAGE: usize = 128 << 10;
 const BULK: Job = job(1024, 32);

@@ -44,7 +44,7 @@ pub(super) struct Window {
     size: usize,
     /// The window was full at least once since the last sample of the RTT.
     was_full: bool,
-    /// The last sample has called for a much smaller window.
+    /// The last sample has called for less than half of the window.
     was_far_too_large: bool,
 }
 
@@ -90,9 +90,11 @@ impl Window {
         } else {
             self.size
         };
-        // One slow sample can be a stall, so it takes off no more than a quarter. A second one is believed.
+        // One slow sample can be a stall, so it takes off no more than a quarter. After a sample that has
+        // called for less than half, the next one is believed. Smaller swings are usual if both nodes
+        // write, and following them would starve one direction.
         let least = self.size - self.size / 4;
-        let is_confirmed = core::mem::replace(&mut self.was_far_too_large, wanted < least);
+        let is_confirmed = core::mem::replace(&mut self.was_far_too_large, wanted < self.size / 2);
         let size = if is_confirmed {
             wanted
         } else {
