@@ -133,8 +133,8 @@ lab: ## prepare a lab kernel and print its build tree (KERNEL=, UPDATE=1)
 lab-modules: ## compile each form of the module for a lab kernel, and fail on a warning (KERNEL=, RUST=)
 	@$(lab) modules --kernel=$(KERNEL)
 
-shell: ## open a shell in the lab's root, which has the kernels' toolchain
-	@$(lab) shell
+shell: ## open a shell in the lab's root, which has a kernel's toolchain (KERNEL=)
+	@$(lab) shell --kernel=$(KERNEL)
 
 help: ## list these
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15

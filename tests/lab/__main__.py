@@ -171,8 +171,10 @@ def doc(_: argparse.Namespace) -> int:
     return 0
 
 
-def shell(_: argparse.Namespace) -> int:
-    os.execvp("bwrap", [str(word) for word in root.inside("bash", "--norc")])
+def shell(options: argparse.Namespace) -> int:
+    kernel = KERNELS[options.kernel]
+    root.prepare(root.to_build(kernel.suite), kernel.suite)
+    os.execvp("bwrap", [str(word) for word in kernel.with_toolchain("bash", "--norc")])
 
 
 def main() -> int:

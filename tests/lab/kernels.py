@@ -67,9 +67,9 @@ class Kernel:
         return not isinstance(self.source, SuiteKernel)
 
     @property
-    def keeps_default_timeouts(self) -> bool:
-        """Whether it is as fast as `stock`, so that DRBD's default timeouts can be judged on it."""
-        return self.slowness == 1
+    def or_stock(self) -> "Kernel":
+        """This kernel if it is fast enough for DRBD's default timeouts, and otherwise `stock`."""
+        return self if self.slowness == 1 else KERNELS["stock"]
 
     @property
     def has_siw(self) -> bool:

@@ -255,10 +255,14 @@ class Node(Guest):
             self.console.with_suffix(".state").write_text(state)
             self.check_log()
 
+    def rdma_resources(self) -> str:
+        """Lists the ids, queues and domains that exist, each with its owner."""
+        return self.run("for kind in cm_id qp cq pd; do rdma resource show $kind; done")
+
     def check_released(self) -> None:
         """Fails unless our module, with nothing configured, holds nothing."""
         self.wait_for(f"{NAME} to release everything", lambda: not any(self.census().values()), 5)
-        held = self.run("for kind in cm_id qp cq pd; do rdma resource show $kind; done")
+        held = self.rdma_resources()
         if "drbd" in held:
             raise LabError(f"{self.name}: RDMA resources are left:\n{held}")
         self.wait_unused()

@@ -36,7 +36,7 @@ class Sample:
 
 def make_for_tests(chosen: Kernel) -> None:
     """The tests need rdma-core's programs, and only Debian's kernels have the drivers for those."""
-    kernel = chosen if chosen.keeps_default_timeouts else KERNELS["stock"]
+    kernel = chosen.or_stock
     for runtime in ("kernel", "own") if kernel.has_rust else ("own",):
         Sample(kernel, runtime).make()
 

@@ -79,9 +79,7 @@ def kernel_of(item):
         return vendor.kernel_for(chosen)
     if hasattr(item, "callspec") and "lab" in item.callspec.params:
         return item.callspec.params["lab"]
-    if item.get_closest_marker("stock") and not chosen.keeps_default_timeouts:
-        return KERNELS["stock"]
-    return chosen
+    return chosen.or_stock if item.get_closest_marker("stock") else chosen
 
 
 def pytest_collection_modifyitems(config, items):

@@ -31,9 +31,8 @@ def old_source():
 
 @pytest.fixture(scope="session")
 def old(pytestconfig):
-    chosen = KERNELS[pytestconfig.option.kernel]
     try:
-        build = released.build(chosen if chosen.keeps_default_timeouts else KERNELS["stock"])
+        build = released.build(KERNELS[pytestconfig.option.kernel].or_stock)
     except released.Unavailable as reason:
         pytest.skip(str(reason))
     host_for(build).make()

@@ -34,8 +34,7 @@ def two_nodes(lab, device):
 
 def unload(node):
     node.run("rmmod rdma_echo")
-    held = node.run("for kind in cm_id qp cq pd; do rdma resource show $kind; done")
-    assert "rdma_echo" not in held
+    assert "rdma_echo" not in node.rdma_resources()
 
 
 @DEVICES
