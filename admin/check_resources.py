@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Whether DRBD runs the connections that drbd.conf defines."""
+"""Whether DRBD runs the connections that drbd.conf defines, and replicates over them."""
 
 from collections.abc import Iterator
 
+from . import lost_state
 from .definitions import Connection, Definition
 from .findings import Finding, ok, problem, warning
 from .resources import Peer, Resource
@@ -54,3 +55,12 @@ def check(own: list[Definition], up: list[Resource], unfinished: list[str]) -> I
             yield warning(HALF_DONE, *definition.connections)
         for connection, peer in peers:
             yield from _of_connection(connection, peer, moving)
+
+
+def of_lost_states(up: list[Resource]) -> Iterator[Finding]:
+    for replica in lost_state.confirmed(up):
+        yield problem(
+            "the peer is connected, but this Primary takes it for Outdated, and sends it no writes;"
+            f" {replica.remedy}",
+            f"{replica.resource} {replica.peer}",
+        )

@@ -45,6 +45,7 @@ def _of_connections(wanted: Filter, alone: bool) -> Iterator[Finding]:
     if not configured and not running:
         yield check_resources.without_rdma(own, has_others=not alone or config.has_any_resource())
     yield from check_resources.check(own, up, [*unfinished.noted()])
+    yield from check_resources.of_lost_states([each for each in up if wanted(each.name)])
     links = check_links.Links(configured, running)
     yield from links.findings()
     yield from check_paths.check([path for path in running if not links.explains(path)])

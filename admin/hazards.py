@@ -7,7 +7,7 @@ The rules for quorum follow DRBD's `calc_quorum`, and err on the safe side.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from . import modules
+from . import lost_state, modules
 from .resources import Disk, Peer, Resource
 
 CURRENT = "UpToDate"
@@ -156,6 +156,9 @@ def unsettled(resource: Resource, own: str) -> Iterator[Hazard]:
     connected = [peer for peer in resource.peers if peer.connected]
     for peer in (peer for peer in resource.peers if not peer.connected):
         yield Hazard(f"the connection from {own} to {peer.name} is {peer.state}; connect it first")
+    for replica in lost_state.suspects(resource):
+        text = f"{own} takes {replica.peer} for Outdated, and sends it no writes"
+        yield Hazard(f"{text}; on {own}, {replica.remedy}")
     for volume, disk in resource.disks.items():
         disks = {own: disk} | {peer.name: peer.disks.get(volume, UNKNOWN) for peer in connected}
         for name, each in disks.items():

@@ -10,6 +10,7 @@ from . import (
     attempt,
     hazards,
     lock,
+    lost_state,
     modules,
     options,
     parting,
@@ -302,6 +303,8 @@ def _switch(new: str, dry_run: bool, yes: bool, timeout: int, wait: bool) -> lis
         record(str(error))
         raise
     announce(f"This node now uses {TITLES[new]}.")
+    for line in lost_state.mend([each.name for each in affected]) if affected else []:
+        announce(line)
     return affected
 
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from .. import AdminError, hazards, paths, peers, resources, run, unfinished, waiting
+from .. import AdminError, hazards, lost_state, paths, peers, resources, run, unfinished, waiting
 from ..cluster.nodes import Cluster, on_each
 from ..conf import files
 from ..conf.rewrite import Change
@@ -71,12 +71,20 @@ def _unsettled(views: Views) -> list[Hazard]:
     ]
 
 
+def _mend_lost_states(cluster: Cluster, views: Views) -> None:
+    for name, by_host in views.items():
+        for host in (host for host, view in by_host.items() if lost_state.suspects(view)):
+            for line in cluster.hosts[host].call(lost_state.mend, [name]):
+                announce(line)
+
+
 def settle(this: Run, surveys: list[Survey]) -> Views:
     """Waits until these resources are connected and in sync everywhere, and returns their state."""
     views: Views = {}
 
     def unsettled() -> list[Hazard]:
         views.update(look(this.cluster, surveys))
+        _mend_lost_states(this.cluster, views)
         return _unsettled(views)
 
     waiting.until_none(unsettled, this.seconds)

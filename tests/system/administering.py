@@ -13,7 +13,12 @@ from lab.drbd import CHECKED
 from lab.node import each
 
 ON_INSTALLED_NODES = [pytest.mark.full, pytest.mark.stock, pytest.mark.reboot]
-STATES = {"U": "UpToDate", "I": "Inconsistent", "D": "Diskless", "C": "Diskless", "?": "DUnknown"}
+STATES = {"U": "UpToDate", "O": "Outdated"} | {
+    "I": "Inconsistent",
+    "D": "Diskless",
+    "C": "Diskless",
+    "?": "DUnknown",
+}
 
 
 def resource(nodes, net=None, **options):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from admin import AdminError, lock, modules, switch
+from admin import AdminError, lock, lost_state, modules, switch
 
 VERSIONS = {"rust": "rust-1", "c": "9.3.3"}
 
@@ -21,6 +21,8 @@ class MockNode:
         self.at_first = dict(enumerate(states or ["Connected"], 1))
         self.peers = dict(self.at_first)
         self.replication = self.replication_after_adjust = "Established"
+        self.role = "Secondary"
+        self.peer_disk = self.peer_disk_after_adjust = "UpToDate"
         self.installed = {"rust", "c"}
         # The transport that does not load, the one that does not connect, the peer that sticks.
         self.broken = self.mute = self.sticking = None
@@ -35,7 +37,7 @@ class MockNode:
         return modules.Module(fields) if kind in self.installed else None
 
     def status(self):
-        device = {"volume": 0, "peer-disk-state": "UpToDate", "peer-client": False}
+        device = {"volume": 0, "peer-disk-state": self.peer_disk, "peer-client": False}
         peers = [
             {"name": f"peer{number}", "peer-node-id": number, "peer-role": "Secondary"}
             | {"connection-state": state}
@@ -43,7 +45,7 @@ class MockNode:
             for number, state in self.peers.items()
         ]
         own = {"volume": 0, "disk-state": "UpToDate", "client": False}
-        resource = {"name": "r0", "node-id": 0, "role": "Secondary"}
+        resource = {"name": "r0", "node-id": 0, "role": self.role}
         return [resource | {"devices": [own], "connections": peers}]
 
     def show(self):
@@ -62,7 +64,10 @@ class MockNode:
             case "drbdsetup", "del-peer", *_, peer:
                 if self.peers.pop(int(peer)) != "StandAlone":
                     pytest.fail("del-peer would never return")
+            case "drbdsetup", "invalidate-remote", "r0", "1", "0", "--reset-bitmap=no":
+                self.peer_disk = "UpToDate"
             case "drbdadm", "adjust", _:
+                self.peer_disk = self.peer_disk_after_adjust
                 self.replication = self.replication_after_adjust
                 for number, state in self.at_first.items():
                     self.peers.setdefault(
@@ -131,6 +136,19 @@ def test_depmod_runs_before_the_first_disconnect(node_with, old, new):
     change_to(new)
     assert (node.loaded, node.preferred(), node.peers) == (new, new, {1: "Connected"})
     assert not node.apart_during_depmod
+
+
+@pytest.mark.parametrize(
+    ("role", "peer_disk"), [("Primary", "UpToDate"), ("Secondary", "Outdated")]
+)
+def test_a_primary_resyncs_a_peer_that_it_takes_for_outdated(
+    node_with, monkeypatch, role, peer_disk
+):
+    monkeypatch.setattr(lost_state, "ARRIVAL_SECONDS", 0)
+    node = node_with("c")
+    node.role, node.peer_disk_after_adjust = role, "Outdated"
+    change_to("rust")
+    assert node.peer_disk == peer_disk
 
 
 @pytest.mark.parametrize("fault", ["broken", "mute"])
