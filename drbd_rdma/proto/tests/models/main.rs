@@ -16,6 +16,9 @@ use stateright::{Checker, Expectation, HasDiscoveries, Model};
 use std::{fmt::Debug, hash::Hash};
 
 /// Visits all of a model's states, and fails with the actions that lead to a counterexample.
+///
+/// The search is depth-first. A breadth-first one keeps whole sessions for a large part of the
+/// states, and needs over 20 GiB for the long models.
 fn check<M>(name: &str, model: M)
 where
     M: Model + Send + Sync + 'static,
@@ -23,7 +26,7 @@ where
     M::Action: Clone + Debug + PartialEq + Send + Sync,
 {
     let checker = model.checker().finish_when(HasDiscoveries::AnyFailures);
-    let checker = checker.spawn_bfs().join();
+    let checker = checker.spawn_dfs().join();
     println!(
         "model {name}: {} unique states",
         checker.unique_state_count()
