@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from . import lost_state, modules
+from .cluster.host import own_name
 from .resources import Disk, Peer, Resource
 
 CURRENT = "UpToDate"
@@ -123,12 +124,35 @@ def _for_a_peer(
         )
 
 
+def _left_out(resource: Resource, own: str) -> Iterator[Hazard]:
+    for replica in lost_state.suspects(resource):
+        text = f"{own} takes {replica.peer} for Outdated, and sends it no writes"
+        yield Hazard(f"{text}; on {own}, {replica.remedy}")
+
+
+def out_of_sync(resource: Resource, own: str) -> Iterator[Hazard]:
+    """DRBD can lose writes in a reconnect. The Primary and its peer then have marks that stay."""
+    for peer in (peer for peer in resource.peers if "Primary" in (resource.role, peer.role)):
+        source, target = (own, peer.name) if resource.role == "Primary" else (peer.name, own)
+        for volume, disk in peer.disks.items():
+            both = {disk.state, resource.disks[volume].state}
+            if disk.out_of_sync_kib and both == {CURRENT} and not _is_syncing(peer, volume):
+                command = (
+                    f"drbdadm invalidate-remote --reset-bitmap=no {resource.name}:{target}/{volume}"
+                )
+                yield Hazard(
+                    f"{disk.out_of_sync_kib} KiB of volume {volume} differ between {own} and"
+                    f" {peer.name}, and DRBD does not resync them; on {source}, run '{command}'"
+                )
+
+
 def of_leaving(resource: Resource, views: Mapping[int, Resource] | None = None) -> list[Hazard]:
     """The reasons for this node not to leave its RDMA peers, each with its remedy.
 
     `views` has the resource as the peers see it, by their node ids, as far as that is known.
     """
-    found: list[Hazard] = []
+    # A reconnect would erase the marks of writes that a peer has missed.
+    found = [*_left_out(resource, own_name()), *out_of_sync(resource, own_name())]
     for volume, own in resource.disks.items():
         found += _for_this_node(resource, volume, own)
         for peer in (peer for peer in resource.rdma_peers if peer.connected):
@@ -156,9 +180,7 @@ def unsettled(resource: Resource, own: str) -> Iterator[Hazard]:
     connected = [peer for peer in resource.peers if peer.connected]
     for peer in (peer for peer in resource.peers if not peer.connected):
         yield Hazard(f"the connection from {own} to {peer.name} is {peer.state}; connect it first")
-    for replica in lost_state.suspects(resource):
-        text = f"{own} takes {replica.peer} for Outdated, and sends it no writes"
-        yield Hazard(f"{text}; on {own}, {replica.remedy}")
+    yield from _left_out(resource, own)
     for volume, disk in resource.disks.items():
         disks = {own: disk} | {peer.name: peer.disks.get(volume, UNKNOWN) for peer in connected}
         for name, each in disks.items():

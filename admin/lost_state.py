@@ -3,13 +3,13 @@
 
 The node with the lower id commits the connect. An Outdated peer that needs no resync then becomes
 UpToDate, and says so. If that packet arrives before the first node has applied its own commit, DRBD
-ignores it. A reconnect is no remedy, because it would not resync the writes that were left out.
+ignores it. A reconnect is no remedy, because it erases the marks of the writes that were left out.
 """
 
 from dataclasses import dataclass
 
-from . import resources, run, wait_until
-from .resources import Resource
+from . import attempt, resources, wait_until
+from .resources import Peer, Resource
 
 # A state packet that has not been lost arrives within this time, also on a busy link.
 ARRIVAL_SECONDS = 5
@@ -30,17 +30,25 @@ class Replica:
         return f"run 'drbdadm invalidate-remote --reset-bitmap=no {target}'"
 
 
+def _may_be_primary(peer: Peer) -> bool:
+    return peer.role == "Primary" or (
+        not peer.connected and peer.net.get("allow-two-primaries", False)
+    )
+
+
 def suspects(resource: Resource) -> list[Replica]:
     """The replicas that this node takes for Outdated, though it would resync such a replica.
 
-    Only a Primary with the data can tell. The peer of another node can really be Outdated.
+    Only a sole Primary with the data can tell. A node that has lost any Primary is really Outdated.
     """
+    if resource.role != "Primary" or any(map(_may_be_primary, resource.peers)):
+        return []
     return [
         Replica(resource.name, peer.name, peer.node_id, volume)
         for peer in resource.peers
         for volume, disk in peer.disks.items()
         if (disk.state, disk.replication) == ("Outdated", "Established")
-        and (resource.role, resource.disks[volume].state) == ("Primary", "UpToDate")
+        and resource.disks[volume].state == "UpToDate"
     ]
 
 
@@ -58,14 +66,15 @@ def confirmed(seen: list[Resource]) -> list[Replica]:
     return left
 
 
+def _resync(replica: Replica) -> str:
+    target = replica.resource, str(replica.node_id), str(replica.volume)
+    started, complaint = attempt("drbdsetup", "invalidate-remote", *target, "--reset-bitmap=no")
+    fault = f"{replica.resource}: DRBD sends no writes of volume {replica.volume} to {replica.peer}"
+    if not started:
+        return f"{fault}, and has refused a resync: {complaint}; {replica.remedy}"
+    return f"{fault}, because it takes that peer for Outdated; resyncing what the peer has missed."
+
+
 def mend(names: list[str]) -> list[str]:
-    """Resyncs the blocks that such replicas of these resources have missed, and says which."""
-    said = []
-    for each in confirmed([*resources.named(names).values()]):
-        target = each.resource, str(each.node_id), str(each.volume)
-        run("drbdsetup", "invalidate-remote", *target, "--reset-bitmap=no")
-        said.append(
-            f"{each.resource}: DRBD has missed that volume {each.volume} is UpToDate on"
-            f" {each.peer}; resyncing the blocks that were written since."
-        )
-    return said
+    """Resyncs such replicas of these resources, and returns a line about each."""
+    return [*map(_resync, confirmed([*resources.named(names).values()]))]

@@ -49,42 +49,42 @@ def look(cluster: Cluster, surveys: list[Survey]) -> Views:
     }
 
 
-def _out_of_sync(name: str, host: str, view: Resource) -> Iterator[Hazard]:
-    """DRBD can lose writes in a reconnect. A Primary then has marks that it does not resync."""
-    for peer in view.peers if view.role == "Primary" else []:
-        for volume, disk in peer.disks.items():
-            both = {disk.state, view.disks[volume].state}
-            if disk.out_of_sync_kib and both == {hazards.CURRENT}:
-                command = f"drbdadm invalidate-remote --reset-bitmap=no {name}:{peer.name}/{volume}"
-                yield Hazard(
-                    f"{disk.out_of_sync_kib} KiB of volume {volume} differ between {host} and"
-                    f" {peer.name}, and DRBD does not resync them; on {host}, run '{command}'"
-                )
-
-
 def _unsettled(views: Views) -> list[Hazard]:
     return [
         hazard.about(name)
         for name, by_host in views.items()
         for host, view in by_host.items()
-        for hazard in (*hazards.unsettled(view, host), *_out_of_sync(name, host, view))
+        for hazard in (*hazards.unsettled(view, host), *hazards.out_of_sync(view, host))
     ]
 
 
-def _mend_lost_states(cluster: Cluster, views: Views) -> None:
+def _mend_lost_states(cluster: Cluster, views: Views) -> bool:
+    """Tells whether it has tried to mend any."""
+    suspected: dict[str, list[str]] = {}
     for name, by_host in views.items():
         for host in (host for host, view in by_host.items() if lost_state.suspects(view)):
-            for line in cluster.hosts[host].call(lost_state.mend, [name]):
-                announce(line)
+            suspected.setdefault(host, []).append(name)
+    said = [
+        line
+        for host, names in suspected.items()
+        for line in cluster.hosts[host].call(lost_state.mend, names)
+    ]
+    for line in said:
+        announce(line)
+    return bool(said)
 
 
 def settle(this: Run, surveys: list[Survey]) -> Views:
     """Waits until these resources are connected and in sync everywhere, and returns their state."""
     views: Views = {}
+    # Each resync restarts the time limit, so a repair is not repeated.
+    has_mended = False
 
     def unsettled() -> list[Hazard]:
+        nonlocal has_mended
         views.update(look(this.cluster, surveys))
-        _mend_lost_states(this.cluster, views)
+        if not has_mended and (has_mended := _mend_lost_states(this.cluster, views)):
+            views.update(look(this.cluster, surveys))
         return _unsettled(views)
 
     waiting.until_none(unsettled, this.seconds)

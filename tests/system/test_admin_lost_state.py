@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What drbd-rdma does about a connected peer that DRBD takes for Outdated, on mocks."""
 
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from administering import resource
 
-from admin import check_resources, hazards, lost_state, resources
+from admin import AdminError, check_resources, hazards, lost_state, resources
 from admin.cluster.host import Host
 from admin.move import step
 from admin.resources import Disk
@@ -18,24 +19,38 @@ REMEDY = "run 'drbdadm invalidate-remote --reset-bitmap=no r0:peer2/0'"
 @pytest.fixture
 def drbd(monkeypatch):
     """A Primary whose second peer stays Outdated until it is resynced."""
-    mock = SimpleNamespace(state=resource("U* U O"), commands=[])
+    mock = SimpleNamespace(state=resource("U* U O"), commands=[], complaint="")
 
-    def run(*command):
+    def attempt(*command):
         mock.commands.append(" ".join(command))
-        mock.state = resource("U* U U")
+        mock.state = mock.state if mock.complaint else resource("U* U U")
+        return not mock.complaint, mock.complaint
 
     monkeypatch.setattr(lost_state, "ARRIVAL_SECONDS", 0)
-    monkeypatch.setattr(lost_state, "run", run)
+    monkeypatch.setattr(lost_state, "attempt", attempt)
     monkeypatch.setattr(resources, "named", lambda _: {"r0": mock.state})
+    monkeypatch.setattr(step, "look", lambda *_: {"r0": {"alfa": mock.state}})
     return mock
 
 
 @pytest.mark.parametrize(
     ("nodes", "peers"),
-    [("U* U O", ["peer2"]), ("U* U U", []), ("U* I ?", []), ("U U* O", []), ("C* U O", [])],
+    [
+        ("U* U O", ["peer2"]),
+        ("U* U U", []),
+        ("U* I ?", []),
+        ("U U* O", []),
+        ("C* U O", []),
+        ("U* U* O", []),
+        ("U* ? O", ["peer2"]),
+    ],
 )
-def test_only_a_primary_with_the_data_has_suspects(nodes, peers):
+def test_only_a_sole_primary_with_the_data_has_suspects(nodes, peers):
     assert [replica.peer for replica in lost_state.suspects(resource(nodes))] == peers
+
+
+def test_a_node_that_is_away_may_be_a_second_primary():
+    assert not lost_state.suspects(resource("U* ? O", net={"allow-two-primaries": True}))
 
 
 @pytest.mark.parametrize("replication", ["Off", "WFBitMapS", "PausedSyncS"])
@@ -58,11 +73,40 @@ def test_a_state_that_arrives_late_is_no_problem(drbd):
     assert not list(check_resources.of_lost_states([seen]))
 
 
-def test_a_move_resyncs_the_peer_and_goes_on(drbd, monkeypatch):
-    said = []
-    monkeypatch.setattr(step, "look", lambda *_: {"r0": {"alfa": drbd.state}})
-    monkeypatch.setattr(step, "announce", said.append)
+def test_a_primary_may_not_leave_before_the_resync(drbd):
+    assert [hazard.text.endswith(REMEDY) for hazard in hazards.of_leaving(drbd.state)] == [True]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "remedy"),
+    [("U* U", "on alfa, .* r0:peer1/0"), ("U U*", "on peer1, .* r0:alfa/0"), ("U U", None)],
+)
+def test_marks_between_a_primary_and_its_peer_stop_a_switch_at_either_end(
+    monkeypatch, nodes, remedy
+):
+    monkeypatch.setattr(hazards, "own_name", lambda: "alfa")
+    own = resource(nodes)
+    peer = replace(own.peers[0], disks={0: Disk("UpToDate", out_of_sync_kib=12)})
+    found = hazards.of_leaving(replace(own, peers=[peer]))
+    assert [bool(re.search(f"12 KiB .*{remedy}", str(each))) for each in found] == [True] * bool(
+        remedy
+    )
+
+
+def settle(seconds):
     cluster = SimpleNamespace(hosts={"alfa": Host(None)})
-    step.settle(step.Run(cluster, "rdma", "now", seconds=5), [])
+    step.settle(step.Run(cluster, "rdma", "now", seconds), [])
+
+
+def test_a_move_resyncs_the_peer_and_goes_on(drbd, capfd):
+    settle(seconds=0)
     assert drbd.commands == ["drbdsetup invalidate-remote r0 2 0 --reset-bitmap=no"]
-    assert ["is UpToDate on peer2" in line for line in said] == [True]
+    assert "no writes of volume 0 to peer2, because" in capfd.readouterr().out
+
+
+def test_a_move_tries_once_and_stops_if_drbd_refuses_the_resync(drbd, capfd):
+    drbd.complaint = "State change failed"
+    with pytest.raises(AdminError, match=REMEDY):
+        settle(seconds=1)
+    assert len(drbd.commands) == 1
+    assert "has refused a resync: State change failed" in capfd.readouterr().out
