@@ -76,7 +76,7 @@ def forms_for_quick_tests() -> list[Build]:
 def forms_for_tests(options: argparse.Namespace) -> list[Build]:
     kernel, stock = KERNELS[options.kernel], KERNELS["stock"]
     forms = [usual_form(kernel), usual_form(kernel, testing=True), usual_form(stock)]
-    if options.adapter:
+    if options.adapter or options.full:
         forms.append(usual_form(stock, testing=True))
     return [*forms, *(Build(kernel, standin=True, api=api) for api in STANDIN_APIS)]
 
