@@ -17,8 +17,8 @@ use std::{fmt::Debug, hash::Hash};
 
 /// Visits all of a model's states, and fails with the actions that lead to a counterexample.
 ///
-/// The search is depth-first. A breadth-first one keeps whole sessions for a large part of the
-/// states, and needs over 20 GiB for the long models.
+/// The search is depth-first. A breadth-first one would keep whole sessions for a large part of the
+/// states, which takes gigabytes.
 fn check<M>(name: &str, model: M)
 where
     M: Model + Send + Sync + 'static,

@@ -131,7 +131,7 @@ cases! {
     two_lanes_carry_both_directions: NATIVE {
         paths: 2, losses: 1, rejoin: false, writes: writes((1, 0), (0, 1)), sights: &[Duplicate]
     }
-    the_only_lane_is_replaced: NATIVE { losses: 1, writes: writes((2, 0), (0, 1)) }
+    the_only_lane_is_replaced: NATIVE { losses: 2, writes: writes((2, 0), (0, 1)) }
     corked_data_leaves_with_the_uncork: NATIVE {
         chore: Some(Chore::Cork), writes: writes((3, 1), (0, 0))
     }
@@ -172,9 +172,13 @@ cases! {
         writes: writes((2, 0), (0, 0)), sights: &[PathRemoved]
     }
     #[ignore = "long"]
-    long_credits: NATIVE { writes: writes((4, 1), (2, 0)), sights: &[OutOfCredits] }
+    long_credits: NATIVE { writes: writes((4, 0), (2, 0)), sights: &[OutOfCredits] }
     #[ignore = "long"]
-    long_two_losses: NATIVE { losses: 2, writes: writes((2, 0), (0, 1)), sights: &[Duplicate] }
+    long_credits_beside_control: NATIVE { writes: writes((4, 1), (1, 0)), sights: &[OutOfCredits] }
+    #[ignore = "long"]
+    long_two_losses: NATIVE {
+        paths: 2, losses: 2, writes: writes((1, 0), (0, 0)), sights: &[Duplicate]
+    }
     #[ignore = "long"]
     long_credits_with_c: WITH_C { writes: writes((5, 2), (3, 1)), prompt: true, sights: &[Starved] }
 }
