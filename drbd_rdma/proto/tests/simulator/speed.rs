@@ -132,3 +132,19 @@ fn a_sick_path_is_left_alone_and_reported_once_and_gets_its_share_back() {
         }
     }
 }
+
+#[test]
+fn a_path_that_has_lagged_once_recovers_within_a_minute_without_writes() {
+    for place in [0, 1] {
+        let mut timed = Timed::writing(&[LAN; 2], SMALL);
+        timed.run(millis(500));
+        timed.wires[place] = DISTANT;
+        timed.run(millis(3000));
+        assert!(matches!(timed.reports_of(0)[..], [LaneEvent::Lagging(_)]));
+
+        timed.wires[place] = LAN;
+        timed.sides[0].job = None;
+        timed.run(millis(60_000));
+        assert_eq!(timed.reports_of(0), [LaneEvent::Recovered], "path {place}");
+    }
+}

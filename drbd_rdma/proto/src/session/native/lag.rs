@@ -91,6 +91,10 @@ impl Lag {
         matches!(self.phase, Phase::Backoff { .. })
     }
 
+    pub(super) fn is_on_trial(&self) -> bool {
+        matches!(self.phase, Phase::OnTrial { .. })
+    }
+
     pub(super) fn has_backoff_left(&self) -> bool {
         matches!(
             self.phase,

@@ -159,9 +159,11 @@ impl<P: Platform> Native<P> {
     }
 
     /// At each tick, judges the lanes by the requests that are still unacknowledged. While there is
-    /// data, all lanes are probed too, so that the next comparison has a fresh RTT for each.
+    /// data, all lanes are probed too, so that the next comparison has a fresh RTT for each. They are
+    /// also probed during a trial, which would otherwise last for minutes in an idle session.
     pub(super) fn check_outstanding_requests(&mut self, timeouts: &Timeouts) {
-        if self.outgoing.data.len() > 0 && self.lanes.active().nth(1).is_some() {
+        let has_trial = (self.lanes.active()).any(|(_, lane)| lane.flow.lag.is_on_trial());
+        if (self.outgoing.data.len() > 0 || has_trial) && self.lanes.active().nth(1).is_some() {
             for lane in self.lanes.all_mut() {
                 lane.flow.ack_request.for_probe();
             }
