@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from . import lost_state, modules
-from .cluster.host import own_name
 from .resources import Disk, Peer, Resource
 
 CURRENT = "UpToDate"
@@ -130,31 +129,40 @@ def _left_out(resource: Resource, own: str) -> Iterator[Hazard]:
         yield Hazard(f"{text}; on {own}, {replica.remedy}")
 
 
-def out_of_sync(resource: Resource, own: str) -> Iterator[Hazard]:
+def _remedy_for_marks(resource: Resource, own: str, peer: Peer, volume: int) -> str:
+    if resource.role == peer.role:
+        return (
+            "both are Primary, so find out which has the right data, make the other Secondary,"
+            f" and on the first, {lost_state.remedy(resource.name, 'PEER', volume)}"
+        )
+    source, target = (own, peer.name) if resource.role == "Primary" else (peer.name, own)
+    return f"on {source}, {lost_state.remedy(resource.name, target, volume)}"
+
+
+def _out_of_sync(resource: Resource, own: str) -> Iterator[Hazard]:
     """DRBD can lose writes in a reconnect. The Primary and its peer then have marks that stay."""
     for peer in (peer for peer in resource.peers if "Primary" in (resource.role, peer.role)):
-        source, target = (own, peer.name) if resource.role == "Primary" else (peer.name, own)
         for volume, disk in peer.disks.items():
             both = {disk.state, resource.disks[volume].state}
             if disk.out_of_sync_kib and both == {CURRENT} and not _is_syncing(peer, volume):
-                command = (
-                    f"drbdadm invalidate-remote --reset-bitmap=no {resource.name}:{target}/{volume}"
-                )
                 yield Hazard(
                     f"{disk.out_of_sync_kib} KiB of volume {volume} differ between {own} and"
-                    f" {peer.name}, and DRBD does not resync them; on {source}, run '{command}'"
+                    f" {peer.name}, and DRBD does not resync them;"
+                    f" {_remedy_for_marks(resource, own, peer, volume)}"
                 )
 
 
-def of_leaving(resource: Resource, views: Mapping[int, Resource] | None = None) -> list[Hazard]:
+def of_leaving(
+    resource: Resource, own: str, views: Mapping[int, Resource] | None = None
+) -> list[Hazard]:
     """The reasons for this node not to leave its RDMA peers, each with its remedy.
 
     `views` has the resource as the peers see it, by their node ids, as far as that is known.
     """
     # A reconnect would erase the marks of writes that a peer has missed.
-    found = [*_left_out(resource, own_name()), *out_of_sync(resource, own_name())]
-    for volume, own in resource.disks.items():
-        found += _for_this_node(resource, volume, own)
+    found = [*_left_out(resource, own), *_out_of_sync(resource, own)]
+    for volume, disk in resource.disks.items():
+        found += _for_this_node(resource, volume, disk)
         for peer in (peer for peer in resource.rdma_peers if peer.connected):
             found += _for_a_peer(resource, volume, peer, (views or {}).get(peer.node_id))
     for peer in resource.rdma_peers:
@@ -195,6 +203,12 @@ def unsettled(resource: Resource, own: str) -> Iterator[Hazard]:
                 if each.state != CURRENT and not each.client:
                     text = f"volume {volume} is {each.state} on {name}"
                     yield Hazard(f"{text}; it must be UpToDate first")
+
+
+def not_in_sync(resource: Resource, own: str) -> list[Hazard]:
+    """As `unsettled`, but also with the blocks that differ. Each hazard names the resource."""
+    found = (*unsettled(resource, own), *_out_of_sync(resource, own))
+    return [hazard.about(resource.name) for hazard in found]
 
 
 def may_part(resource: Resource, own: str, primaries: set[str], pair: tuple[str, str]) -> bool:

@@ -15,6 +15,11 @@ from .resources import Peer, Resource
 ARRIVAL_SECONDS = 5
 
 
+def remedy(resource: str, peer: str, volume: int) -> str:
+    """How a user overwrites the marked blocks of a peer."""
+    return f"run 'drbdadm invalidate-remote --reset-bitmap=no {resource}:{peer}/{volume}'"
+
+
 @dataclass(frozen=True)
 class Replica:
     """A volume of a peer."""
@@ -26,8 +31,7 @@ class Replica:
 
     @property
     def remedy(self) -> str:
-        target = f"{self.resource}:{self.peer}/{self.volume}"
-        return f"run 'drbdadm invalidate-remote --reset-bitmap=no {target}'"
+        return remedy(self.resource, self.peer, self.volume)
 
 
 def _may_be_primary(peer: Peer) -> bool:
@@ -77,4 +81,4 @@ def _resync(replica: Replica) -> str:
 
 def mend(names: list[str]) -> list[str]:
     """Resyncs such replicas of these resources, and returns a line about each."""
-    return [*map(_resync, confirmed([*resources.named(names).values()]))]
+    return [*map(_resync, confirmed([*resources.named(names).values()]))] if names else []

@@ -20,6 +20,7 @@ from . import (
     wait_until,
     waiting,
 )
+from .cluster.host import own_name
 from .cluster.views import PeerViews
 from .console import announce, confirm, hold_signals, record, say
 from .definitions import LINSTOR
@@ -56,8 +57,10 @@ def states(among: list[Resource]) -> dict[str, str]:
 
 
 def hazards_of(affected: list[Resource], views: PeerViews) -> list[Hazard]:
-    theirs = views.of(affected)
-    return [hazard for each in affected for hazard in hazards.of_leaving(each, theirs[each.name])]
+    own, theirs = own_name(), views.of(affected)
+    return [
+        hazard for each in affected for hazard in hazards.of_leaving(each, own, theirs[each.name])
+    ]
 
 
 def _of_the_file(resource: Resource) -> list[str]:
@@ -303,7 +306,7 @@ def _switch(new: str, dry_run: bool, yes: bool, timeout: int, wait: bool) -> lis
         record(str(error))
         raise
     announce(f"This node now uses {TITLES[new]}.")
-    for line in lost_state.mend([each.name for each in affected]) if affected else []:
+    for line in lost_state.mend([each.name for each in affected]):
         announce(line)
     return affected
 

@@ -53,10 +53,7 @@ def until_this_node_is_in_sync(seconds: int) -> None:
         up = resources.using_rdma()
         down = expected - {each.name for each in up}
         return [Hazard(f"{name} is not up over RDMA") for name in sorted(down)] + [
-            hazard.about(each.name)
-            for each in up
-            for find in (hazards.unsettled, hazards.out_of_sync)
-            for hazard in find(each, own_name())
+            hazard for each in up for hazard in hazards.not_in_sync(each, own_name())
         ]
 
     until_none(look, seconds)

@@ -51,10 +51,10 @@ def look(cluster: Cluster, surveys: list[Survey]) -> Views:
 
 def _unsettled(views: Views) -> list[Hazard]:
     return [
-        hazard.about(name)
-        for name, by_host in views.items()
+        hazard
+        for by_host in views.values()
         for host, view in by_host.items()
-        for hazard in (*hazards.unsettled(view, host), *hazards.out_of_sync(view, host))
+        for hazard in hazards.not_in_sync(view, host)
     ]
 
 

@@ -13,7 +13,9 @@ from lab.drbd import CHECKED
 from lab.node import each
 
 ON_INSTALLED_NODES = [pytest.mark.full, pytest.mark.stock, pytest.mark.reboot]
-STATES = {"U": "UpToDate", "O": "Outdated"} | {
+STATES = {
+    "U": "UpToDate",
+    "O": "Outdated",
     "I": "Inconsistent",
     "D": "Diskless",
     "C": "Diskless",

@@ -74,23 +74,30 @@ def test_a_state_that_arrives_late_is_no_problem(drbd):
 
 
 def test_a_primary_may_not_leave_before_the_resync(drbd):
-    assert [hazard.text.endswith(REMEDY) for hazard in hazards.of_leaving(drbd.state)] == [True]
+    [hazard] = hazards.of_leaving(drbd.state, "alfa")
+    assert hazard.text.endswith(REMEDY)
+
+
+def with_marks(nodes):
+    own = resource(nodes)
+    peer = replace(own.peers[0], disks={0: Disk("UpToDate", out_of_sync_kib=12)})
+    return replace(own, peers=[peer])
 
 
 @pytest.mark.parametrize(
     ("nodes", "remedy"),
-    [("U* U", "on alfa, .* r0:peer1/0"), ("U U*", "on peer1, .* r0:alfa/0"), ("U U", None)],
+    [
+        ("U* U", "on alfa, .* r0:peer1/0"),
+        ("U U*", "on peer1, .* r0:alfa/0"),
+        ("U* U*", "find out which has the right data, .* r0:PEER/0"),
+    ],
 )
-def test_marks_between_a_primary_and_its_peer_stop_a_switch_at_either_end(
-    monkeypatch, nodes, remedy
-):
-    monkeypatch.setattr(hazards, "own_name", lambda: "alfa")
-    own = resource(nodes)
-    peer = replace(own.peers[0], disks={0: Disk("UpToDate", out_of_sync_kib=12)})
-    found = hazards.of_leaving(replace(own, peers=[peer]))
-    assert [bool(re.search(f"12 KiB .*{remedy}", str(each))) for each in found] == [True] * bool(
-        remedy
-    )
+def test_marks_between_a_primary_and_its_peer_stop_a_switch_at_either_end(nodes, remedy):
+    assert re.search(f"12 KiB .*{remedy}", hazards.of_leaving(with_marks(nodes), "alfa")[0].text)
+
+
+def test_marks_between_two_secondaries_do_not_stop_a_switch():
+    assert not hazards.of_leaving(with_marks("U U"), "alfa")
 
 
 def settle(seconds):

@@ -49,7 +49,7 @@ MAJORITY = {"quorum": "majority"}
     ],
 )
 def test_a_node_may_leave_only_if_nobody_depends_on_that(nodes, settings, hazard):
-    found = hazards.of_leaving(resource(nodes, **settings))
+    found = hazards.of_leaving(resource(nodes, **settings), "alfa")
     assert len(found) == bool(hazard), found
     assert not hazard or hazard in str(found[0])
 
@@ -66,7 +66,7 @@ def test_a_node_may_leave_only_if_nobody_depends_on_that(nodes, settings, hazard
 def test_a_peers_own_view_tells_whether_it_depends_on_this_node(own, of_the_primary, hazard):
     view = resource(of_the_primary, **MAJORITY)
     view = replace(view, node_id=1, peers=[replace(view.peers[0], node_id=0), view.peers[1]])
-    found = hazards.of_leaving(resource(own, **MAJORITY), {1: view})
+    found = hazards.of_leaving(resource(own, **MAJORITY), "alfa", {1: view})
     assert hazard in str(found[0]) if hazard else not found
 
 
@@ -87,9 +87,9 @@ def test_a_peer_that_drbd_does_not_count_saves_no_quorum_and_a_secret_is_skipped
             "shared-secret": "a"b\c",
             "transport": "rdma"}},
         {"_peer_node_id": 2, "net": {"allow-remote-read": false}}]}]"""
-    [hazard] = hazards.of_leaving(*resources.parse(state, show))
+    [hazard] = hazards.of_leaving(*resources.parse(state, show), "alfa")
     assert "depends on this node for the quorum" in str(hazard)
-    assert not hazards.of_leaving(*resources.parse(state, show.replace("false", "true")))
+    assert not hazards.of_leaving(*resources.parse(state, show.replace("false", "true")), "alfa")
 
 
 @pytest.mark.parametrize(
