@@ -4,12 +4,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from . import LabError, idleness, profiles
+from . import LabError, idleness, profiles, siw_locks
 from .c_hang import excuse_for
-from .excuses import C_HANG, C_NODE, EXCUSES
+from .excuses import C_HANG, C_NODE, EXCUSES, SIW_LOCKS
 from .guest import TimedOut
 from .modules import Build
-from .node import Node, Rack, each, parse_fields
+from .node import Node, Rack, UncleanLog, each, parse_fields
 
 PORT = 7789
 # In place of a transport: our test build, which sends no greeting, so that its peer takes it for C.
@@ -200,7 +200,13 @@ class Cluster(ABC):
         if node.runs == "c":
             node.wait_unused(20)
         node.unload()
-        node.check_log()
+        try:
+            node.check_log()
+        except UncleanLog:
+            if not siw_locks.is_only_trouble(node.refused_log):
+                raise
+            EXCUSES.grant(SIW_LOCKS, node.name)
+            node.kill()
 
 
 class Standin(Cluster):

@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import shlex
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -127,6 +128,21 @@ class Drbd(Cluster):
 
     def join(self, links: int = 1) -> None:
         super().join(links * self.resources)
+        for node in (node for node in self.nodes if early_state.is_due(node.log())):
+            self._wait_for_early_reconnect(node)
+            self.wait_connected()
+            self.wait_paths(links * self.resources)
+
+    def _wait_for_early_reconnect(self, node: Node) -> None:
+        """Lets DRBD's own reconnect happen now, and not in the middle of a scenario.
+
+        It does not come if DRBD has lifted its timeout just after the warning.
+        """
+        # DRBD's timeout has as many seconds as `ping-timeout` has tenths.
+        deadline = time.monotonic() + 2 * int(str(self.net["ping-timeout"]))
+        while early_state.is_due(node.log()) and time.monotonic() < deadline:
+            time.sleep(1)
+        self._excuse_early_states(node)
 
     def promote(self) -> None:
         owner = next(node for node in self.nodes if node not in self.diskless)

@@ -8,11 +8,20 @@ stays, and DRBD drops the connection as soon as the data stream is idle for 5 se
 
 import re
 
+WARNING = r"drbd (\S+)/\d+ \S+ (\S+): Initial UUIDs and state not sent yet.*\n"
 # DRBD's warning about the order, and then a timeout that is the first end of that connection.
 RECONNECT = re.compile(
-    r"drbd (\S+)/\d+ \S+ (\S+): Initial UUIDs and state not sent yet.*\n"
+    rf"{WARNING}"
     r"(?=(?:(?!.*drbd \1 \2: conn\( Connected -> ).*\n)*?.*drbd \1 \2: sock_recvmsg returned -11\n)"
 )
+
+
+def is_due(log: str) -> bool:
+    """Whether a node's log has the warning for a connection that has not ended since."""
+    return any(
+        f"drbd {found[1]} {found[2]}: conn( Connected -> " not in log[found.end() :]
+        for found in re.finditer(WARNING, log)
+    )
 
 
 def reconnects(log: str) -> list[str]:

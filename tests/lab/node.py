@@ -33,6 +33,10 @@ TROUBLE = re.compile(
 )
 
 
+class UncleanLog(LabError):
+    """The kernel has complained."""
+
+
 def parse_fields(text: str) -> dict[str, str]:
     return dict(re.findall(r"(?m)^(\w+): (.*)$", text))
 
@@ -238,7 +242,7 @@ class Node(Guest):
         if found := TROUBLE.search(log) or re.search(r"debug_locks: +0", log):
             self.refused_log = log
             start = log.rfind("\n", 0, found.start()) + 1
-            raise LabError(
+            raise UncleanLog(
                 f"{self.name}: the kernel log is not clean:\n{log[start : start + 6000]}"
             )
 

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The lab excuses a reconnect only if DRBD's log shows DRBD's own race."""
+"""The lab excuses a failure only if the kernel's log shows a known fault of other code."""
 
 from unittest.mock import Mock
 
 import pytest
 
-from lab import drbd, early_state
+from lab import drbd, early_state, siw_locks
 from lab.excuses import EARLY_STATE, Excuses
 
 EARLY = "[ 20.3] drbd r6/0 drbd6 bravo: Initial UUIDs and state not sent yet. Not verifying\n"
@@ -29,6 +29,20 @@ def test_a_reconnect_is_excused_only_after_an_early_state_and_its_timeout(lines,
     assert early_state.reconnects("".join(lines)) == excused
 
 
+@pytest.mark.parametrize(
+    ("lines", "due"),
+    [
+        ([EARLY, CONNECTED], True),
+        ([EARLY, CONNECTED, LOST.replace("r6", "r7")], True),
+        ([EARLY, CONNECTED, LOST, EARLY, CONNECTED], True),
+        ([EARLY, CONNECTED, TIMEOUT, LOST, CONNECTED], False),
+        ([CONNECTED], False),
+    ],
+)
+def test_a_reconnect_is_due_from_the_warning_until_that_connection_ends(lines, due):
+    assert early_state.is_due("".join(lines)) == due
+
+
 @pytest.mark.parametrize(("first", "connects"), [(EARLY, 1), ("", 2)])
 def test_neither_node_counts_an_excused_reconnect_and_it_is_shown_once(
     monkeypatch, first, connects
@@ -41,3 +55,31 @@ def test_neither_node_counts_an_excused_reconnect_and_it_is_shown_once(
         node.name = name
     assert [*map(cluster.connects, cluster.nodes)] == [connects] * 2
     assert excuses.granted == ({EARLY_STATE: ["alfa: r6:bravo"]} if first else {})
+
+
+LOCK_REPORT = """\
+[ 115.0] WARNING: SOFTIRQ-safe -> SOFTIRQ-unsafe lock order detected
+[ 115.0] 7.3.8 #1 Tainted: G           O
+[ 115.0] -----------------------------------------------------
+[ 115.0] kworker/u4:2/51 [HC0[0]:SC0[4]:HE1:SE0] is trying to acquire:
+[ 115.0] ffff88800c1410e0 (clock-AF_INET){++.?}-{3:3}, at: inet_child_forget+0x32/0xb0
+[ 115.1] ... which became SOFTIRQ-irq-unsafe at:
+[ 115.1]   siw_qp_llp_data_ready+0xb2/0x140 [siw]
+[ 115.4] Call Trace:
+[ 115.4]  </TASK>
+"""
+
+
+@pytest.mark.parametrize(
+    ("log", "excused"),
+    [
+        (LOCK_REPORT, True),
+        (LOCK_REPORT.replace("clock-AF_INET", "&session->lock"), False),
+        (LOCK_REPORT.replace("siw_qp_llp_data_ready", "on_completion"), False),
+        (LOCK_REPORT + "[ 116.0] BUG: sleeping function called\n[ 116.0]  </TASK>\n", False),
+        ("[ 114.0] Oops\n" + LOCK_REPORT, False),
+        ("debug_locks: 0\n", False),
+    ],
+)
+def test_a_lock_report_is_excused_only_if_it_is_that_of_siw_and_the_only_trouble(log, excused):
+    assert siw_locks.is_only_trouble(log) == excused
