@@ -4,9 +4,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from . import LabError, idleness, profiles, siw_locks
+from . import LabError, idleness, profiles, siw_faults
 from .c_hang import excuse_for
-from .excuses import C_HANG, C_NODE, EXCUSES, SIW_LOCKS
+from .excuses import C_HANG, C_NODE, EXCUSES, SIW_LOCKS, SIW_MESSAGE
 from .guest import TimedOut
 from .modules import Build
 from .node import Node, Rack, UncleanLog, each, parse_fields
@@ -157,6 +157,15 @@ class Cluster(ABC):
         if self.connects(self.a) != 1:
             raise LabError("the connection has dropped")
 
+    def complaints(self) -> list[str]:
+        """The warnings of our module on all nodes, except those that soft-iWARP has caused."""
+        found = [line for node in self.nodes for line in node.complaints()]
+        for node in self.nodes:
+            for resource in siw_faults.overlooked(node.messages()):
+                EXCUSES.grant(SIW_MESSAGE, f"{node.name}: {resource}")
+                found = siw_faults.without_overlooked(found, resource)
+        return found
+
     def check_clean(self) -> None:
         """Takes everything down, and fails unless the nodes are as they were before."""
         ours = [node for node in self.nodes + self.outsiders if node.alive and node.runs == "rust"]
@@ -203,7 +212,7 @@ class Cluster(ABC):
         try:
             node.check_log()
         except UncleanLog:
-            if not siw_locks.is_only_trouble(node.refused_log):
+            if not siw_faults.has_only_lock_report(node.refused_log):
                 raise
             EXCUSES.grant(SIW_LOCKS, node.name)
             node.kill()

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from lab import drbd, early_state, siw_locks
+from lab import drbd, early_state, siw_faults
 from lab.excuses import EARLY_STATE, Excuses
 
 EARLY = "[ 20.3] drbd r6/0 drbd6 bravo: Initial UUIDs and state not sent yet. Not verifying\n"
@@ -82,4 +82,29 @@ LOCK_REPORT = """\
     ],
 )
 def test_a_lock_report_is_excused_only_if_it_is_that_of_siw_and_the_only_trouble(log, excused):
-    assert siw_locks.is_only_trouble(log) == excused
+    assert siw_faults.has_only_lock_report(log) == excused
+
+
+PATH = "r30 bravo: path 192.0.2.1:7819 - 192.0.2.2:7819: "
+UP = f"{PATH}up on siw0, with failover and wire version 2"
+UNANSWERED = f"{PATH}{siw_faults.UNANSWERED}; check the link (RoCE: UDP port 4791)"
+FLUSHED = f"{PATH}{siw_faults.FLUSHED}; check the link"
+
+
+@pytest.mark.parametrize(
+    ("messages", "excused"),
+    [
+        ([UNANSWERED, UP.replace("r30", "r31"), UP], ["r30"]),
+        ([UNANSWERED, UP.replace("siw0", "rxe0")], []),
+        ([UP, UNANSWERED, UP], []),
+        ([UNANSWERED], []),
+        ([FLUSHED, UP], []),
+    ],
+)
+def test_no_answer_is_excused_only_at_the_first_connect_on_siw(messages, excused):
+    assert siw_faults.overlooked(messages) == excused
+
+
+def test_an_overlooked_message_excuses_one_line_at_each_end():
+    others = [FLUSHED.replace("r30", "r3"), FLUSHED]
+    assert siw_faults.without_overlooked([UNANSWERED, FLUSHED, *others], "r30") == others

@@ -32,7 +32,7 @@ print(digest.hexdigest())
 def check_undisturbed(cluster):
     cluster.settle()
     assert cluster.connects(cluster.a) == cluster.resources * (len(cluster.nodes) - 1)
-    assert not any(node.complaints() for node in cluster.nodes)
+    assert not cluster.complaints()
 
 
 @pytest.mark.full

@@ -214,5 +214,5 @@ def test_injected_mapping_failures_only_delay_writes(lab, protocol):
             node.wait_for("the failure", node.has_injected)
     stop()
     cluster.settle()
-    assert not any(node.complaints() for node in cluster.nodes)
+    assert not cluster.complaints()
     assert cluster.transport(cluster.a)[1][0]["reconnects"] == "0"

@@ -67,7 +67,7 @@ def test_a_missing_peer_is_reported_once(lab):
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("mistake", "edit"),
-    [("on another port", "s/:7789/:7790/g"), ("set to tcp", "s/transport rdma/transport tcp/")],
+    [("uses this port", "s/:7789/:7790/g"), ("set to tcp", "s/transport rdma/transport tcp/")],
     ids=["port", "tcp"],
 )
 def test_a_peer_that_listens_elsewhere_is_reported_with_the_likely_causes(lab, mistake, edit):
