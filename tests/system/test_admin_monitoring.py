@@ -25,6 +25,20 @@ def sample(*nodes):
     return found
 
 
+def lasting_sample(*nodes):
+    """A stall of the host can make a path lag for a while. A replay would make that last."""
+    found = {}
+
+    def has_no_lag():
+        found.clear()
+        found.update(sample(*nodes))
+        lagging = (name for name in found if name.startswith("drbd_rdma_path_lagging{"))
+        return not any(int(found[name]) for name in lagging)
+
+    nodes[0].wait_for("all paths to keep up", has_no_lag, 100, pause=1)
+    return found
+
+
 def check_alerts(folder, samples, minutes, expected, query=FIRED):
     """Replays samples that are seconds apart as if they were minutes apart. The last one stays."""
     samples = samples + samples[-1:] * minutes
@@ -44,7 +58,7 @@ def test_with_ten_resources_each_cause_fires_one_alert(lab, tmp_path):
     cluster.links[1].drops = lambda frame: mac in (frame[:6], frame[6:12])
     a.wait_for("failed paths", lambda: each(nodes, cluster.paths_up) == [20, 30, 30], 90, pause=1)
     cut = [alert("PathFailed", instance=node.name, address=node.ip(1)) for node in nodes]
-    check_alerts(tmp_path, [well, sample(*nodes), sample(*nodes)], 20, cut)
+    check_alerts(tmp_path, [well, sample(*nodes), lasting_sample(*nodes)], 20, cut)
     [problem] = re.findall("PROBLEM.*", a.attempt("drbd-rdma doctor", timeout=90)[1])
     assert "eth1 (rxe1 port 1) gets no answer" in problem
     cluster.links[1].mend()
@@ -52,7 +66,7 @@ def test_with_ten_resources_each_cause_fires_one_alert(lab, tmp_path):
 
     well = sample(a, b)
     a.run(" && ".join(f"drbdadm disconnect r{number}:bravo" for number in range(10)), timeout=90)
-    samples = [well, sample(a, b), sample(a, b)]
+    samples = [well, sample(a, b), lasting_sample(a, b)]
     check_alerts(tmp_path, samples, 10, [])
     ends = (("alfa", "bravo"), ("bravo", "alfa"))
     away = [alert("ReplicaAway", instance=own, peer_name=peer) for own, peer in ends]
@@ -65,7 +79,7 @@ def test_with_ten_resources_each_cause_fires_one_alert(lab, tmp_path):
     c.run(
         "drbdadm down all; sed -i 's/transport rdma;//' /etc/drbd.conf; drbdadm up all", timeout=120
     )
-    samples = [well, sample(a, c), sample(a, c)]
+    samples = [well, sample(a, c), lasting_sample(a, c)]
     named = f"group by (instance, peer_name) ({FIRED}) and on () count({FIRED}) == 1"
     check_alerts(tmp_path, samples, 20, ['{instance="alfa", peer_name="charlie"}'], named)
 

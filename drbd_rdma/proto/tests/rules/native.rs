@@ -356,8 +356,8 @@ fn a_silent_lane_is_given_up_and_the_peer_hears_of_that_on_another() {
     assert_eq!(duo.net.end(1, 0), Half::Failed);
 }
 
-#[test]
-fn a_lane_that_replaces_a_silent_one_has_a_backoff_before_it_gets_data() {
+/// Two lanes, of which the first has replaced a silent one.
+fn with_a_replaced_lane() -> Duo {
     let mut duo = Duo::new(2);
     duo.silent = vec![0];
     duo.write(Data, BLOCK);
@@ -367,6 +367,24 @@ fn a_lane_that_replaces_a_silent_one_has_a_backoff_before_it_gets_data() {
     duo.settle();
     (0..2).for_each(|side| duo.net.join(side, 0).unwrap());
     duo.settle();
+    duo
+}
+
+#[test]
+fn a_lane_no_longer_lags_when_it_is_the_last_one() {
+    let mut duo = with_a_replaced_lane();
+    assert!(duo.figures(0).lagging);
+    duo.net.fail(0, 1).unwrap();
+    duo.settle();
+    duo.net.stop(0, 1).unwrap();
+    duo.settle();
+    let lanes = duo.node(0).session.lanes();
+    assert!(lanes.map(|lane| lane.figures.lagging).eq([false]));
+}
+
+#[test]
+fn a_lane_that_replaces_a_silent_one_has_a_backoff_before_it_gets_data() {
+    let mut duo = with_a_replaced_lane();
     let name = duo
         .sent
         .iter()

@@ -117,6 +117,7 @@ impl<P: Platform> Native<P> {
                 .lag
                 .for_successor(error)
                 .or(self.inherited_backoff.take());
+            self.recover_last_lane();
             None
         };
         // A normal close has no `cause`. Its data is sent again too, but is not reported as resent.

@@ -162,13 +162,16 @@ impl Lag {
             Phase::OnTrial { points, .. } if *points < POINTS_TO_PASS => {
                 *points += points_for(sample)
             }
-            Phase::OnTrial { .. } => {
-                let was_reported = core::mem::replace(self, Self::new()).reported;
-                return was_reported.then_some(LaneEvent::Recovered);
-            }
+            Phase::OnTrial { .. } => return self.recover(),
             Phase::Healthy { .. } | Phase::Backoff { .. } => {}
         }
         None
+    }
+
+    /// Makes the lane healthy. Returns the event to log, if there is one.
+    pub(super) fn recover(&mut self) -> Option<LaneEvent> {
+        let was_reported = core::mem::replace(self, Self::new()).reported;
+        was_reported.then_some(LaneEvent::Recovered)
     }
 
     /// Ends the backoff, if the lane is in one.

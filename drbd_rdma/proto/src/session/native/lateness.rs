@@ -127,6 +127,16 @@ impl<P: Platform> Native<P> {
         }
     }
 
+    /// A lane can only lag behind another one. The last lane also gets no ticks that would end its backoff.
+    pub(super) fn recover_last_lane(&mut self) {
+        let mut lanes = self.lanes.all_mut();
+        if let (Some(lane), None) = (lanes.next(), lanes.next()) {
+            if let Some(event) = lane.flow.lag.recover() {
+                lane.link.note(event);
+            }
+        }
+    }
+
     /// A message has arrived on lane `index`.
     pub(super) fn note_heard_on(&mut self, index: usize) {
         let Some(now) = self.time_if_several_lanes() else {
