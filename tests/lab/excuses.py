@@ -9,7 +9,7 @@ C_HANG = "a node with the C transport hung in dtr_connect on the way down"
 REPEATED_PACKET = "soft-RoCE repeated a packet of a message, and the path had to reconnect"
 EARLY_STATE = "DRBD kept the timeout of its handshake, and reconnected when it was idle"
 SIW_LOCKS = "lockdep reported how soft-iWARP locks a socket, and turned itself off"
-SIW_MESSAGE = "soft-iWARP overlooked the first message of a path, and the path dialled again"
+SIW_MESSAGE = "soft-iWARP overlooked the first message of a connection"
 
 
 class Excuses:

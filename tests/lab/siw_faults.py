@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""How the kernel's log shows the two faults of soft-iWARP that the lab excuses."""
+"""How a guest shows the two faults of soft-iWARP that the lab excuses."""
 
 import re
 
-from .node import TROUBLE
+from .node import TROUBLE, Node
 
 LOCK_REPORT = re.compile(
     r"WARNING: (SOFTIRQ-safe -> SOFTIRQ-unsafe lock order|possible irq lock inversion dependency)"
@@ -52,3 +52,9 @@ def without_overlooked(complaints: list[str], resource: str) -> list[str]:
         if line := next(lines, None):
             left.remove(line)
     return left
+
+
+def has_unread_bytes(node: Node, port: int) -> bool:
+    """Whether bytes wait in a socket of soft-iWARP for half a second, which is never normal."""
+    command = f"ss -Htn state established sport = :{port} | grep -q '^[1-9]'"
+    return node.attempt(f"{command} && sleep 0.5 && {command}")[0] == 0

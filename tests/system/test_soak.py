@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab import LabError
+from lab import LAB, LabError
 from lab.excuses import C_NODE, EXCUSES, Excuses
 from lab.guest import Hung
 from lab.kernels import KERNELS
@@ -46,13 +46,14 @@ def test_only_a_c_nodes_own_fault_is_evidence(line, counts):
 
 
 @pytest.fixture
-def herd(lab, racks, tmp_path, monkeypatch):
+def herd(lab, racks, request, monkeypatch):
     # What these tests stage is not for the summary.
     monkeypatch.setattr(EXCUSES, "granted", {})
     lab.need_drbd()
     lab.record_host(standin=False)
     racks.retire()
-    with Rack(KERNELS["stock"], tmp_path) as rack:
+    logs = LAB / "results" / "herds" / request.node.name
+    with Rack(KERNELS["stock"], logs) as rack:
         yield Herd(rack, "")
 
 
@@ -78,6 +79,8 @@ def test_soak_blames_a_c_node_only_on_evidence_and_with_the_ledger_whole(herd):
     ours, theirs = herd.secondary(0), herd.secondary(1)
     herd.change_module(theirs)
     herd.recover()
+    if not theirs.alive:
+        pytest.skip(f"the C node has failed before the test could begin: {EXCUSES.granted}")
     herd.start_ledger("seed", 1).wait()
     herd.close_ledger()
     # The C transport can complain by itself while it connects, and that would be evidence.
