@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The one hang of DRBD 9.3.3's C transport that the lab excuses.
+"""The two hangs of DRBD 9.3.3's C transport that the lab excuses.
+
+Its event handler can destroy the id whose event it handles. `rdma_destroy_id` then waits for
+`handler_mutex`, which that handler holds.
 
 DRBD ends a connection's receiver thread with a signal. `dtr_prepare_connect` discards pending
 signals. If a `down` comes just as the connection restarts, the receiver therefore goes on to sleep
@@ -18,7 +21,10 @@ WAITS = {
 
 
 def excuse_for(hang: TimedOut) -> str | None:
-    """The receiver's stack, if the tasks show this hang."""
+    """The stack of the task that hangs, if the tasks show one of these hangs."""
+    for task in hang.tasks:
+        if task.state == "D" and {"rdma_destroy_id", "dtr_cma_event_handler"} <= {*task.stack}:
+            return str(task)
     receivers = [task for task in hang.tasks if task.name.startswith("drbd_r_")]
     # Every receiver that waits for its peer sleeps in dtr_connect, so that alone proves nothing.
     connecting = [task for task in receivers if "dtr_connect" in task.stack]

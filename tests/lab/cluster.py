@@ -191,7 +191,7 @@ class Cluster(ABC):
             self.blame(node, error)
 
     def blame(self, node: Node, error: LabError) -> None:
-        """Counts a failure of a C node, and ends that. Only one known hang is excused."""
+        """Counts a failure of a C node, and ends that. Only known hangs are excused."""
         if not isinstance(error, TimedOut):
             EXCUSES.grant(C_NODE, " ".join(str(error).splitlines()[:2]))
         elif stack := excuse_for(error):

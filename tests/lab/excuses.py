@@ -5,7 +5,7 @@ from . import LabError
 from .steps import say
 
 C_NODE = "a node with the C transport failed beside ours"
-C_HANG = "a node with the C transport hung in dtr_connect on the way down"
+C_HANG = "a node with the C transport hung in one of its known ways"
 REPEATED_PACKET = "soft-RoCE repeated a packet of a message, and the path had to reconnect"
 EARLY_STATE = "DRBD kept the timeout of its handshake, and reconnected when it was idle"
 SIW_LOCKS = "lockdep reported how soft-iWARP locks a socket, and turned itself off"

@@ -69,7 +69,8 @@ class Herd(Drbd):
             return self.revive()
         self.load(node, other)
         self.net["ping-timeout"] = self.ping_timeout()
-        each(self.nodes, self.adjust)
+        each(self.nodes, lambda one: self.judge(one, self.adjust))
+        self.revive()
 
     def c_node(self) -> Node | None:
         return next((node for node in self.nodes if node.runs == "c"), None)

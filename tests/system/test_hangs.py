@@ -128,6 +128,13 @@ RECEIVING = task("drbd_r_r0", "S", "dtr_recv drbd_receiver")
 STUCK = task("drbd_r_r0", "D", "dtr_disconnect_path drbd_receiver")
 
 
+def test_a_c_handler_that_destroys_its_own_id_is_excused_and_no_other_wait_for_that_lock():
+    handler = task("kworker/0:0", "D", "rdma_destroy_id __dtr_destroy_cm dtr_cma_event_handler")
+    assert excuse_for(TimedOut("", [STUCK, handler])) == str(handler)
+    for stack in ("rdma_destroy_id dtr_free", "rdma_create_qp dtr_cma_event_handler"):
+        assert not excuse_for(TimedOut("", [STUCK, task("kworker/0:0", "D", stack)]))
+
+
 def test_only_a_down_that_waits_for_a_receiver_in_dtr_connect_is_excused():
     for others in ([], [CONNECTING], [RECEIVING]):
         assert "dtr_connect" in excuse_for(TimedOut("", [DOWN, *others, CONNECTING]))
