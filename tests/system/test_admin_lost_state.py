@@ -85,15 +85,18 @@ def with_marks(nodes):
 
 
 @pytest.mark.parametrize(
-    ("nodes", "remedy"),
+    ("nodes", "remedy", "count"),
     [
-        ("U* U", "on alfa, .* r0:peer1/0"),
-        ("U U*", "on peer1, .* r0:alfa/0"),
-        ("U* U*", "find out which has the right data, .* r0:PEER/0"),
+        ("U* U", "on alfa, .* r0:peer1/0", 1),
+        ("U U*", "on peer1, .* r0:alfa/0", 1),
+        # The second hazard is the split brain.
+        ("U* U*", "find out which has the right data, .* r0:PEER/0", 2),
     ],
 )
-def test_marks_between_a_primary_and_its_peer_stop_a_switch_at_either_end(nodes, remedy):
-    assert re.search(f"12 KiB .*{remedy}", hazards.of_leaving(with_marks(nodes), "alfa")[0].text)
+def test_marks_between_a_primary_and_its_peer_stop_a_switch_at_either_end(nodes, remedy, count):
+    found = hazards.of_leaving(with_marks(nodes), "alfa")
+    assert len(found) == count, found
+    assert re.search(f"12 KiB .*{remedy}", found[0].text)
 
 
 def test_marks_between_two_secondaries_do_not_stop_a_switch():
